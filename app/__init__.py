@@ -1,0 +1,1 @@
+"""Callshot: the service, its client and its command line."""

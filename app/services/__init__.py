@@ -1,0 +1,1 @@
+"""What Callshot does, as plain functions on a database session."""

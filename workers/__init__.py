@@ -1,0 +1,1 @@
+"""The worker: claims jobs over REST and runs their trials."""
