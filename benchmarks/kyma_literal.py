@@ -30,7 +30,7 @@ def items(programs):
         if second != NONE:
             final = OPERATIONS[second](*final)
         rows.append((state, first, second, query, final[query]))
-    return tuple(np.array(column) for column in zip(*rows, strict=True))
+    return tuple(np.array(column, np.int32) for column in zip(*rows, strict=True))
 
 
 PROGRAMS = list(itertools.product(range(3), range(4)))

@@ -11,15 +11,15 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from kyma.circle import TAU, cos_sin, phase, polar
 
 DT = 0.05
 RESET_TURNS = 1 / 8
-# Float32 lanes in a 512-bit vector.
-_LANES = 16
+
+# A lag, with its derivatives by an earlier lag and by the pull.
+_Sensitive = tuple[Array, Array, Array]
 
 
 def settle(real: Array, imaginary: Array, steps: int) -> Array:
@@ -44,27 +44,30 @@ def _relax_jvp(
     return final, by_lag * tangents[0] + by_pull * tangents[1]
 
 
-def _integrate(lag: Array, pull: Array, steps: int) -> tuple[Array, Array, Array]:
-    """The final lag, and its derivatives by the initial lag and by the pull."""
-    # XLA makes one kernel per output array, and each would work out the sines again. As three
-    # rows of one array, a vector wide and chosen by `where`, the outputs share a single kernel.
-    shape, row = lag.shape, np.arange(3)[:, None]
-    lag, pull = lag.reshape(-1, 1, _LANES), pull.reshape(-1, 1, _LANES)
-
-    def pack(first: Array | float, second: Array | float, third: Array | float) -> Array:
-        return jnp.where(row == 0, first, jnp.where(row == 1, second, third))
-
-    def step(packed: Array, _: None) -> tuple[Array, None]:
-        lag, by_lag, by_pull = packed[:, :1], packed[:, 1:2], packed[:, 2:]
+def _integrate(lag: Array, pull: Array, steps: int) -> _Sensitive:
+    def step(carry: _Sensitive, _: None) -> tuple[_Sensitive, None]:
+        lag, by_lag, by_pull = carry
         lag, step_by_lag, step_by_pull = _rk4(lag, pull)
-        return pack(lag, step_by_lag * by_lag, step_by_lag * by_pull + step_by_pull), None
+        return _in_one_kernel(lag, step_by_lag * by_lag, step_by_lag * by_pull + step_by_pull), None
 
-    packed, _ = jax.lax.scan(step, pack(lag, 1.0, 0.0), length=steps)
-    return packed[:, 0].reshape(shape), packed[:, 1].reshape(shape), packed[:, 2].reshape(shape)
+    return jax.lax.scan(step, (lag, jnp.ones_like(lag), jnp.zeros_like(lag)), length=steps)[0]
 
 
-def _rk4(lag: Array, pull: Array) -> tuple[Array, Array, Array]:
-    """The lag after one step, and its exact derivatives by the lag before and by the pull."""
+def _in_one_kernel(*arrays: Array) -> _Sensitive:
+    """The arrays unchanged, each as the maximum of two copies of itself.
+
+    XLA would give each array a kernel of its own, and work out the sines in all three. A joint
+    reduction is its one CPU kernel with several outputs, and nearly halves the time.
+    """
+    copies = [jnp.broadcast_to(array, (2, *array.shape)) for array in arrays]
+    first, second, third = jax.lax.reduce(
+        copies, [-jnp.inf] * len(arrays), lambda x, y: list(map(jnp.maximum, x, y)), dimensions=[0]
+    )
+    return first, second, third
+
+
+def _rk4(lag: Array, pull: Array) -> _Sensitive:
+    """One step. The derivatives are those of the step itself, not of the exact flow."""
     h = -pull
     h_turns = h / TAU
     cos1, sin1 = cos_sin(lag)

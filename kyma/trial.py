@@ -34,6 +34,7 @@ class Trial(Protocol):
 
 
 def run(trial: Trial) -> dict[str, float | None]:
+    """Log the loss curve, leave `weights.npz` in the trial's folder, and return the metrics."""
     arm = trial.params["arm"]
     if arm not in ARMS:
         raise ValueError(f"KYMA has no arm {arm!r}. Choose from: {', '.join(ARMS)}.")
