@@ -1,0 +1,108 @@
+"""Calls: with an argument they run a function, and with keywords alone they select."""
+
+import ast
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from app.core.contract.grid import Level
+from app.core.contract.source import suggest
+from app.core.rules.functions import FUNCTIONS
+from app.core.rules.results import Results, select
+from app.core.rules.scope import FORMS, Frame, MissingStudy
+from app.core.rules.series import Filtered, Operand, joined, narrow, parts_of
+from app.core.rules.values import Mistake, as_level
+from app.core.rules.work import Work
+
+if TYPE_CHECKING:
+    from app.core.rules.interpreter import Interpreter
+
+
+def call(interpreter: "Interpreter", node: ast.Call, frame: Frame) -> Operand:
+    scope, work = interpreter.scope, interpreter.work
+    keywords = {str(word.arg): interpreter.value(word.value, frame) for word in node.keywords}
+    if len(keywords) < len(node.keywords):
+        raise Mistake("a keyword appears twice in this call.")
+    if not node.args:
+        series = interpreter.value(node.func, frame)
+        selection = {factor: _wanted(work, value) for factor, value in keywords.items()}
+        return select(series, selection) if selection else series
+
+    name = node.func.id if isinstance(node.func, ast.Name) else ""
+    if name == "overall" and len(node.args) == 1 and not keywords:
+        return _own_cell(interpreter.overall(node.args[0], frame), scope.cell)
+    arguments = [interpreter.value(argument, frame) for argument in node.args]
+    if name in FUNCTIONS:
+        return _apply(work, name, arguments, keywords)
+    if name == "outcomes" and not keywords:
+        return [outcome for claim in arguments for outcome in _outcomes(interpreter, claim)]
+    if len(arguments) == 1 and not keywords:
+        if name == "metric":
+            return scope.metric(str(as_level(arguments[0])))
+        if isinstance(node.func, ast.Attribute) and node.func.attr == "metric":
+            used = used_study(interpreter, node.func.value, frame)
+            if used:
+                return used.metric(str(as_level(arguments[0])), {})
+    if name in FORMS:
+        raise Mistake(f"{name} takes {'claims' if name == 'outcomes' else 'one argument'} alone.")
+    interpreter.value(node.func, frame)
+    raise Mistake('a selection names each factor, as in accuracy(arm="mlp").')
+
+
+def used_study(interpreter: "Interpreter", node: ast.expr, frame: Frame) -> Results | None:
+    study = interpreter.study
+    if not isinstance(node, ast.Name) or node.id not in study.contract.uses:
+        return None
+    if node.id in frame.names:
+        return None
+    if node.id not in study.used:
+        raise MissingStudy(node.id)
+    return study.used[node.id]
+
+
+def _apply(
+    work: Work, name: str, arguments: list[Operand], keywords: dict[str, Operand]
+) -> Operand:
+    function = FUNCTIONS[name]
+    try:
+        return function(work, *arguments, **keywords)
+    except TypeError:
+        parameters = inspect.signature(function).parameters
+        signature = inspect.Signature(list(parameters.values())[1:])
+        try:
+            signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            for keyword in keywords:
+                if keyword not in signature.parameters:
+                    hint = suggest(keyword, signature.parameters)
+                    raise Mistake(f"{name} has no argument {keyword!r}. {hint}") from None
+            raise Mistake(f"{name}({', '.join(signature.parameters)}): {error}.") from None
+        raise
+
+
+def _wanted(work: Work, value: Operand) -> Level | list[Level] | None:
+    if isinstance(value, Filtered):
+        raise Mistake("a selection must be known at the freeze, so it cannot depend on results.")
+    if isinstance(value, list):
+        work.step(len(value) / 4)
+        return [as_level(item) for item in value]
+    return None if value is None else as_level(value)
+
+
+def _outcomes(interpreter: "Interpreter", claim: Operand) -> Sequence[Operand]:
+    earlier = interpreter.study.outcomes
+    if (name := str(as_level(claim))) not in earlier:
+        raise Mistake(f"no earlier claim is named {name!r}. {suggest(name, earlier)}")
+    interpreter.work.step(len(earlier[name]) / 20)
+    return earlier[name]
+
+
+def _own_cell(value: Operand, cell: Mapping[str, Level]) -> Operand:
+    """A series over all cells, narrowed to this one by the factors that it still has."""
+    parts = parts_of(value)
+    own = {f: level for f, level in cell.items() if any(f in p.index.factors for p in parts)}
+    if not own:
+        return value
+    if narrowed := narrow(parts, own):
+        return joined(narrowed)
+    raise Mistake("this series has no value for one of the rule's cells.")

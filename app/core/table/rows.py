@@ -1,0 +1,89 @@
+"""Matching a table's rows to the trials of a grid."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from app.core.contract import Grid
+from app.core.contract.source import suggest
+from app.core.errors import CallshotError
+from app.core.metrics import Metrics, Value, clean_metrics, label, same_metrics
+from app.core.table.cells import looks_numeric, read_cell
+from app.core.table.records import Record, read_records, refusal
+
+
+class Row(NamedTuple):
+    line: int
+    position: int
+    metrics: Metrics
+
+
+def read_table(data: bytes, grid: Grid, *, required: Collection[str] | None = None) -> list[Row]:
+    """The table's rows, less exact repeats. `required` narrows the metrics that must be there."""
+    rows: dict[int, Row] = {}
+    for record in read_records(data, [*grid.factors, *grid.metrics]):
+        row = read_row(record, grid, required)
+        first = rows.setdefault(row.position, row)
+        if not same_metrics(first.metrics, row.metrics):
+            raise refusal(
+                row.line,
+                f"{label(grid[row.position].params)} has other values on line {first.line}. "
+                "A trial has one result.",
+            )
+    if not rows:
+        raise refusal(1, "the table has no rows.")
+    return list(rows.values())
+
+
+def read_row(record: Record, grid: Grid, required: Collection[str] | None) -> Row:
+    line, cells = record.line, dict(record.cells)
+    params = {factor: _param(cells.pop(factor)) for factor in grid.factors if factor in cells}
+    position = grid.locate(params)
+    if position is None:
+        raise refusal(line, _off_grid(params, grid))
+    declared = grid.required(position)
+    for name in declared:
+        if name not in cells and (required is None or name in required):
+            hint = f" Its columns are: {', '.join(record.cells)[:300]}."
+            raise refusal(line, f"{label(grid[position].params)} lacks the metric {name!r}.{hint}")
+    metrics = {}
+    for name, cell in cells.items():
+        if name in declared:
+            metrics[name] = _declared(name, cell, record)
+        # An empty cell is null where the metric is declared, and elsewhere no value at all.
+        elif (value := read_cell(cell) if record.is_text else cell) is not None:
+            metrics[name] = value
+    try:
+        return Row(line, position, clean_metrics(metrics))
+    except CallshotError as error:
+        raise refusal(line, error.detail) from None
+
+
+def _param(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    return cell[1:] if cell.startswith("'") else cell.strip().replace("−", "-")
+
+
+def _declared(name: str, cell: Any, record: Record) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    value = read_cell(cell)
+    if isinstance(value, str) and not cell.startswith("'") and looks_numeric(value):
+        raise refusal(
+            record.line,
+            f"{name} is {value!r}, which is not a plain number. Write it like 1234.5, with no "
+            "unit or thousands separator, or start it with an apostrophe to keep it as text.",
+        )
+    return value if record.is_text or isinstance(value, int | float) else cell
+
+
+def _off_grid(params: Mapping[str, Value], grid: Grid) -> str:
+    given = {factor: value for factor, value in params.items() if value not in (None, "")}
+    for factor, value in given.items():
+        if grid.level(factor, value) is None:
+            return f"{factor} has no value {value!r:.80}. {suggest(value, grid.levels(factor))}"
+    for block in grid.blocks:
+        if all(grid.level(f, v) in block.offsets.get(f, ()) for f, v in given.items()):
+            lacking = ", ".join(factor for factor in block.grid if factor not in given)
+            return f"this row has no value for {lacking}. Each factor needs a column."
+    return f"{label(given)} is not a trial of this study."
