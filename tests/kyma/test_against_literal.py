@@ -1,6 +1,8 @@
 """Every fast model against the literal equations, which are evaluated in float64."""
 
+import json
 from functools import cache, partial
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -13,6 +15,8 @@ from kyma.arms import ARMS
 from kyma.training import COMPILER_OPTIONS, train, training_loss
 
 SEED = 1000
+# Trained from that seed, and stored, because another CPU would train to other weights.
+TRAINED = json.loads(Path(__file__).with_name("trained.json").read_text())
 # The literal items' order of programs.
 PROGRAMS = tuple(tuple(o for o in program if o != literal.NONE) for program in literal.PROGRAMS)
 
@@ -65,8 +69,7 @@ def test_phases_and_gradients_match_at_initial_couplings(arm):
 
 @pytest.mark.parametrize("arm", VARIANTS)
 def test_phases_and_gradients_match_at_trained_couplings(arm):
-    trained = train(ARMS[arm], ARMS[arm].initial_weights(SEED)).weights
-    assert np.abs(np.asarray(trained["K"])).max() > 1
+    trained = {name: np.array(values) for name, values in TRAINED[arm].items()}
     # At the minimum itself the gradient is only rounding.
     assert_agree(arm, jittered(trained, 0.1))
 
