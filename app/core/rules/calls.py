@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from app.core.contract.grid import Level
@@ -11,7 +11,7 @@ from app.core.rules.functions import FUNCTIONS
 from app.core.rules.results import Results, select
 from app.core.rules.scope import FORMS, Frame, MissingStudy
 from app.core.rules.series import Filtered, Operand, joined, narrow, parts_of
-from app.core.rules.values import Mistake, as_level
+from app.core.rules.values import Mistake, Unknown, as_level
 from app.core.rules.work import Work
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def call(interpreter: "Interpreter", node: ast.Call, frame: Frame) -> Operand:
     if name in FUNCTIONS:
         return _apply(work, name, arguments, keywords)
     if name == "outcomes" and not keywords:
-        return [outcome for claim in arguments for outcome in _outcomes(interpreter, claim)]
+        return _outcomes(interpreter, arguments)
     if len(arguments) == 1 and not keywords:
         if name == "metric":
             return scope.metric(str(as_level(arguments[0])))
@@ -89,12 +89,18 @@ def _wanted(work: Work, value: Operand) -> Level | list[Level] | None:
     return None if value is None else as_level(value)
 
 
-def _outcomes(interpreter: "Interpreter", claim: Operand) -> Sequence[Operand]:
+def _outcomes(interpreter: "Interpreter", claims: list[Operand]) -> list[Operand]:
     earlier = interpreter.study.outcomes
-    if (name := str(as_level(claim))) not in earlier:
-        raise Mistake(f"no earlier claim is named {name!r}. {suggest(name, earlier)}")
-    interpreter.work.step(len(earlier[name]) / 20)
-    return earlier[name]
+    outcomes: list[Operand] = []
+    options: dict[str, None] = {}
+    for name in (str(as_level(claim)) for claim in claims):
+        if name not in earlier:
+            raise Mistake(f"no earlier claim is named {name!r}. {suggest(name, earlier)}")
+        interpreter.work.step(len(earlier[name]) / 20)
+        outcomes += earlier[name]
+        if isinstance(stand_in := earlier[name][0], Unknown):
+            options |= dict.fromkeys(stand_in.options)
+    return [Unknown("text", options)] * len(outcomes) if options else outcomes
 
 
 def _own_cell(value: Operand, cell: Mapping[str, Level]) -> Operand:

@@ -13,9 +13,7 @@ from app.core.rules.reduction import members
 from app.core.rules.results import MAX_CELLS
 from app.core.rules.scope import FORMS, MissingStudy, Scope, Study, unknown_name
 from app.core.rules.series import Filtered, Operand, Series, single
-from app.core.rules.values import Mistake, Scalar, Undefined, Unknown, truth
-
-_STEPS_PER_CELL = 10
+from app.core.rules.values import Mistake, Undefined, Unknown, truth
 
 
 @dataclass(frozen=True)
@@ -47,12 +45,18 @@ def survey(contract: Contract, used: Mapping[str, Grid]) -> Survey:
 
 def scopes(study: Study, rule: Rule) -> Iterator[Scope]:
     cells = study.results.cells(rule)
-    study.work.step(len(cells) * _STEPS_PER_CELL)
+    study.work.step(len(cells) * _steps_to_report(rule))
     overall = Scope(study, rule, {}, None)
     for number, cell in enumerate(cells):
         scope = Scope(study, rule, cell, overall)
         scope.repeats = len(cells) - number
         yield scope
+
+
+def _steps_to_report(rule: Rule) -> float:
+    """Each cell repeats the rule's text and wording in the verdict."""
+    texts = [*rule.says.values(), *(expression.text for expression in rule.expressions)]
+    return 10 + sum(map(len, texts)) / 50
 
 
 def condition(value: Operand) -> bool | Undefined | Unknown:
@@ -70,13 +74,8 @@ def _check_rule(study: Study, rule: Rule) -> bool:
         except MissingStudy:
             is_checked = False
     if isinstance(rule, Claim):
-        stand_in: Scalar = Unknown("text", _outcome_names(study.contract))
-        study.outcomes[rule.name] = [stand_in] * cells
+        study.outcomes[rule.name] = [Unknown("text", (*rule.outcomes, rule.otherwise))] * cells
     return is_checked
-
-
-def _outcome_names(contract: Contract) -> dict[str, None]:
-    return {name: None for claim in contract.claims for name in (*claim.outcomes, claim.otherwise)}
 
 
 Demand = Callable[[Scope, Operand], None]
@@ -104,7 +103,8 @@ def _flags(scope: Scope, value: Operand) -> None:
 def _estimates(scope: Scope, value: Operand) -> None:
     if isinstance(value, Filtered):
         raise Mistake("a list filtered by results can only be aggregated or looped over.")
-    members(scope.study.work, _reported(scope, value))
+    if None in members(scope.study.work, _reported(scope, value)):
+        raise Mistake("an estimate cannot be None.")
 
 
 def _reported(scope: Scope, value: Operand) -> Operand:
@@ -113,7 +113,7 @@ def _reported(scope: Scope, value: Operand) -> Operand:
         return value
     if len(value) > MAX_CELLS:
         raise Mistake(f"this would report more than {MAX_CELLS:,} values.", "too_large")
-    scope.study.work.step(len(value) * _STEPS_PER_CELL)
+    scope.study.work.step(len(value) * _steps_to_report(scope.rule))
     return value.values[0]
 
 

@@ -76,7 +76,7 @@ def _quantifier(function: Callable[[Sample], bool]) -> Function:
         # Unlike a mean, `all` of several series can mean only one thing.
         if isinstance(x, list) and any(isinstance(item, Series | list) for item in x):
             work.step(len(x))
-            x = [reduction(work, item) for item in x]
+            x = type(x)(reduction(work, item) for item in x)
         return reduction(work, x, by=by)
 
     return quantifier

@@ -35,8 +35,8 @@ class Interpreter:
                 raise Mistake(f"names in `let` nest more than {MAX_DEPTH} deep.", "too_large")
             self.work.step()
             value = frame.seen[node] = self._visit(node, frame)
-            if self.work.checking:
-                self._refuse_undefined(value, node)
+            if self.work.checking and not isinstance(node, ast.Name | ast.Subscript):
+                _refuse_undefined(value)
             return value
         except Mistake as mistake:
             raise frame.expression.error(node, str(mistake), mistake.code) from None
@@ -142,13 +142,13 @@ class Interpreter:
             )
         return elementwise(self.work, operators.one_of, yes, no)
 
-    @staticmethod
-    def _refuse_undefined(value: Operand, node: ast.expr) -> None:
-        """At the freeze results are unknown, so a value that is undefined always will be."""
-        inside = value.values if isinstance(value, Series) else [value]
-        for item in value if isinstance(value, list) and not isinstance(node, ast.Name) else inside:
-            if isinstance(item, Undefined):
-                raise Mistake(f"{item.cause}.")
+
+def _refuse_undefined(value: Operand) -> None:
+    """At the freeze results are unknown, so a value that is undefined always will be."""
+    inside = value.values if isinstance(value, Series) else [value]
+    for item in value if isinstance(value, list) else inside:
+        if isinstance(item, Undefined):
+            raise Mistake(f"{item.cause}.")
 
 
 def _shape(value: Operand) -> object:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from app.core.rules import operators
-from app.core.rules.reduction import TRUTH, members, size
+from app.core.rules.reduction import members, size
 from app.core.rules.scope import Frame
 from app.core.rules.series import Filtered, Operand, Series, single
 from app.core.rules.values import Mistake, Scalar, Undefined, Unknown, obstacle, truth
@@ -101,8 +101,6 @@ def membership(work: Work, needles: Operand, haystack: Operand) -> Callable[[Sca
     def contains(needle: Scalar) -> Scalar:
         work.step(len(candidates))
         found = [operators.equal(needle, candidate) for candidate in candidates]
-        if work.checking and isinstance(haystack, Filtered):
-            found.append(TRUTH)
         return obstacle(found, "truth") or any(found)
 
     return contains

@@ -9,6 +9,7 @@ from typing import Any
 from app.core.contract.source import suggest
 from app.core.rules import arithmetic
 from app.core.rules.values import (
+    Absent,
     Choice,
     Kind,
     Mistake,
@@ -86,7 +87,7 @@ def one_of(a: Scalar, b: Scalar) -> Scalar:
 
 
 def fill(value: Scalar, default: Scalar) -> Scalar:
-    if isinstance(value, Record):
+    if isinstance(value, Record | Absent):
         return misfit(value, "one number")
     if isinstance(value, Unknown):
         return one_of(value, default)
@@ -94,7 +95,7 @@ def fill(value: Scalar, default: Scalar) -> Scalar:
 
 
 def finite(value: Scalar) -> Scalar:
-    if isinstance(value, Record):
+    if isinstance(value, Record | Absent):
         return misfit(value, "one number")
     return Unknown("truth") if isinstance(value, Unknown) else obstacle([value]) is None
 

@@ -70,13 +70,13 @@ class Reduction:
 
     def _apply(self, work: Work, columns: list[Sequence[Scalar]], sizes: list[int]) -> Scalar:
         work.spend(self.overhead + self.cost * sum(sizes))
-        if min(sizes) < self.least:
-            return Undefined(f"{self.name} needs {self.least} or more values, not {min(sizes)}")
         if self.of_truths:
             columns = [list(map(truth, column)) for column in columns]
         blocked = obstacle(value for column in columns for value in column)
         if isinstance(blocked, Undefined):
             return blocked
+        if min(sizes) < self.least:
+            return Undefined(f"{self.name} needs {self.least} or more values, not {min(sizes)}")
         result: Scalar = self.stand_in if blocked else self.function(*columns)
         return result
 
@@ -87,7 +87,9 @@ def members(work: Work, sample: Operand) -> Sequence[Scalar]:
     if not isinstance(sample, list):
         return [single(sample)]
     work.step(len(sample) / 4)
-    return [single(item) for item in sample]
+    # Even if its items are known, what a filtered list adds up to is not.
+    doubt = [Unknown("any")] if work.checking and isinstance(sample, Filtered) else []
+    return [*map(single, sample), *doubt]
 
 
 def size(sample: Operand) -> int:

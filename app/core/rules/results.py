@@ -24,7 +24,7 @@ from app.core.rules.series import (
     require_factor,
     single,
 )
-from app.core.rules.values import Mistake, Reported, Scalar, Undefined, Unknown, exact
+from app.core.rules.values import Absent, Mistake, Reported, Scalar, Undefined, Unknown, exact
 
 MAX_CELLS = 10_000
 
@@ -110,8 +110,10 @@ class Results:
                 values.append(exact(value))
                 continue
             origin = f"{self.prefix}{name} at {label(index.params(place))}"
-            if not isinstance(value, str) or value in NOT_FINITE:
-                values.append(Undefined(f"{origin} is {spell(value) if name in row else 'absent'}"))
+            if name not in row:
+                values.append(Absent(f"{origin} is absent"))
+            elif not isinstance(value, str) or value in NOT_FINITE:
+                values.append(Undefined(f"{origin} is {spell(value)}"))
             elif _LONG_INTEGER.fullmatch(value) and abs(int(value)) > MAX_EXACT_INTEGER:
                 values.append(int(value))
             else:

@@ -191,7 +191,7 @@ def elementwise(work: Work, function: Callable[..., Scalar], *operands: Operand)
             raise Mistake("a list filtered by results can only be aggregated or looped over.")
         if len(set(map(len, lists))) > 1 or any(isinstance(x, Series) for x in operands):
             raise Mistake("a list pairs only with one value, or with a list of the same length.")
-        work.step(len(lists[0]))
+        work.step(2 * len(lists[0]))
         columns = [x if isinstance(x, list) else [x] * len(lists[0]) for x in operands]
         return [elementwise(work, function, *row) for row in zip(*columns, strict=True)]
     indexes = [operand.index for operand in operands if isinstance(operand, Series)]

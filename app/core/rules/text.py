@@ -66,13 +66,15 @@ def _held(checks: list[Entry]) -> Iterator[str]:
 def _reports(verdict: Mapping[str, Any], kind: str) -> Iterator[str]:
     notes = {_name(note): note for note in verdict["notes"] if note["kind"] == kind}
     for name, value in verdict[f"{kind}s"].items():
-        has_cells = isinstance(value, list) and all(
-            isinstance(v, dict) and "cell" in v for v in value
-        )
+        has_cells = isinstance(value, list) and any("cell" in v for v in value if type(v) is dict)
+        cells = value if has_cells else [{"cell": {}, "value": value}]
+        titles = [_name({"name": name, **cell}) for cell in cells]
+        if all(cell["value"] is None for cell in cells):
+            yield f"{name}: undefined ({notes[titles[0]]['because']})"
+            continue
         previous: list[str] = []
-        for entry in value if has_cells else [{"cell": {}, "value": value}]:
-            title = _name({"name": name, **entry})
-            yield f"{title}: {show(entry['value'])}"
+        for title, cell in zip(titles, cells, strict=True):
+            yield f"{title}: {show(cell['value'])}"
             reasons = list(_reasons(notes.get(title, {})))
             if reasons != previous:
                 yield from reasons

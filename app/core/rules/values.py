@@ -34,6 +34,10 @@ class Undefined:
     cause: str
 
 
+class Absent(Undefined):
+    """A column that an offline table leaves out. Unlike a reported null, it cannot be filled."""
+
+
 @dataclass(frozen=True, slots=True)
 class Unknown:
     """At the freeze, stands for a value that depends on results."""

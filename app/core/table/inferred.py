@@ -4,6 +4,7 @@ import ast
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from app.core.contract import Block, Contract, Grid
 from app.core.contract.grid import Level
@@ -22,7 +23,7 @@ def infer_grid(data: bytes, contract: Contract, name: str) -> Grid:
     columns = list(dict.fromkeys(column for record in records for column in record.cells))
     factors = [column for column in columns if column in likely and column not in read]
     spare = [column for column in columns if column not in factors and column not in read]
-    table = [
+    table: list[dict[str, Any]] = [
         {k: read_cell(v) if record.is_text else v for k, v in record.cells.items()}
         for record in records
     ]
