@@ -20,7 +20,8 @@ MAX_FROZEN_LINES = 10_000
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "reference"])
 _INLINE = MarkdownIt("commonmark")
 
-_RESULT = re.compile(r"RESULTS?\b")
+# The word may be in bold, in a link or after an anchor.
+_RESULT = re.compile(r"(?:[*_`\[]|<[^<>]*>\s*)*RESULTS?_*\b")
 _ANY_CASE_RESULT = re.compile(_RESULT.pattern, re.IGNORECASE)
 _FRONT_MATTER = re.compile(r"---\r?\n(?:.+\n)*?---\r?\n")
 
@@ -83,7 +84,7 @@ def read_document(blob: bytes) -> Document:
         frozen=frozen,
         sha256=hashlib.sha256(frozen).hexdigest(),
         text=text,
-        title=next((title for row, title in _headings(tokens) if row in body and title), None),
+        title=next((_plain(title) for row, title in _headings(tokens) if row in body), None),
         cut_line=None if cut is None else cut + 1,
         has_text_below=any(line.strip(b" \t=-") for line in below),
         fences=tuple(
@@ -141,14 +142,16 @@ def _parse(lines: list[bytes]) -> list[Token]:
 
 
 def _headings(tokens: list[Token]) -> Iterator[tuple[int, str]]:
-    """The row and plain text of each heading that is not inside a quotation or a list."""
+    """The row and text of each heading that is not inside a quotation or a list."""
     for opening, content in pairwise(tokens):
         if opening.type == "heading_open" and opening.level == 0 and opening.map:
-            text = content.content[:300]
-            if re.search(r"[*_`\[<&\\]", text):
-                parts = _INLINE.parseInline(text)[0].children or []
-                text = "".join(part.content for part in parts if part.type != "html_inline")
-            yield opening.map[0], " ".join(text.split())
+            yield opening.map[0], content.content[:300]
+
+
+def _plain(heading: str) -> str | None:
+    parts = _INLINE.parseInline(heading)[0].children or []
+    words = "".join(part.content for part in parts if part.type != "html_inline").split()
+    return " ".join(words) or None
 
 
 def _above(lines: list[bytes]) -> bytes:
@@ -187,7 +190,8 @@ def _decode(frozen: bytes) -> str:
     line, column = frozen.count(b"\n", 0, offset) + 1, offset - frozen.rfind(b"\n", 0, offset)
     raise CallshotError(
         "invalid_document",
-        f"Line {line}, column {column}: the document is not UTF-8 text. Save it as UTF-8.",
+        f"Line {line}, column {column}: this byte is a NUL or is not UTF-8. "
+        "Save the document as UTF-8 text.",
         line=line,
         column=column,
     )

@@ -43,6 +43,7 @@ def test_appending_a_result_keeps_the_hash_that_sha256sum_gave(addition):
         b"    ## RESULT\n",
         b"> ## RESULT\n",
         b"#RESULT\n",
+        b"## RESULT_TABLE\n",
     ],
 )
 def test_only_a_real_upper_case_heading_cuts(lookalike):

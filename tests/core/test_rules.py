@@ -71,6 +71,7 @@ def test_a_rule_that_reads_a_bad_value_is_undefined_with_the_cause(rule, bad, wo
     ("rule", "verdict"),
     [
         ('mean(x(arm="a")) > 0', "PASS"),
+        ("ttest(fill(True, y)).p == 0", "PASS"),
         ("min(fill(x, -1)) == -1", "PASS"),
         ("all(finite(x)) and mean(x) > 0", "NEGATIVE"),
         ("count(finite(x) and x >= 0) == 11", "PASS"),
@@ -207,6 +208,7 @@ def test_there_is_no_verdict_on_part_of_the_results():
         ("mean(x(seed=max(x))) > 0", "x(", "cannot depend on results"),
         ("mean(x(seed=max(s for s in [0, 9] if mean(x) > s))) > 0", "x(", "depend on results"),
         ("(0 if mean(x) > 0 else x(n=7)) > 0", "x(n", "no value 7"),
+        ('len([v for v in x if v > 0], by="arm") > 0', "len", "aggregated or looped"),
         ("0 < mean(x) / 0", "mean", "division by zero"),
         ('"A" in outcomes("verdict")', "outcomes", "no earlier claim"),
         ("x.__class__ == 1", "x", "has parts"),

@@ -3,7 +3,6 @@
 import ast
 import keyword
 import re
-import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -86,9 +85,8 @@ _TOO_DEEP = f"nests more than {MAX_EXPRESSION_DEPTH} deep. Name its parts in `le
 def _parse(text: str) -> tuple[ast.expr, int]:
     disguised = _STRING_OR_WORD.sub(lambda word: _DISGUISES.get(word[0], word[0]), text)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            # The brackets let an expression run over several lines.
-            tree = ast.parse(f"(\n{disguised}\n)", mode="eval").body
+        # The brackets let an expression run over several lines.
+        tree = ast.parse(f"(\n{disguised}\n)", mode="eval").body
     except (RecursionError, MemoryError):
         raise _Refused(_TOO_DEEP, 0, "too_large") from None
     except SyntaxError as error:
@@ -106,6 +104,7 @@ def _parse(text: str) -> tuple[ast.expr, int]:
 def _inspect(text: str, part: ast.AST, around: ast.expr, depth: int) -> int:
     """Hold `part` to the whitelist, undo the disguises, and count its parts."""
     around = part if isinstance(part, ast.expr) else around
+    depth += len(getattr(part, "generators", ()))
     if depth > MAX_EXPRESSION_DEPTH:
         raise _Refused(_TOO_DEEP, _offset(text, around.lineno, around.col_offset), "too_large")
     if (

@@ -3,7 +3,6 @@
 import difflib
 import math
 import re
-import warnings
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
@@ -136,9 +135,9 @@ def load(fence: Fence, document: Document) -> Node:
         raise source.error(0, f"{message} Ranges such as 0..999 and anchors help.", "too_large")
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_YAML_DEPTH
+    yaml.composer.warn_double_anchors = False
     try:
-        with warnings.catch_warnings(action="ignore"):
-            root = yaml.compose(fence.text)
+        root = yaml.compose(fence.text)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         if type(error).__name__ == "MaxDepthExceededError":

@@ -17,7 +17,7 @@ from app.core.rules.values import Number, Record, Undefined
 _DIGITS = 7
 _EXAMPLES = 4
 _MAX_LENGTH = 2_000
-_MAX_PARTS = 400
+_MAX_PARTS = 200
 _OPERATIONS = (ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp)
 
 

@@ -83,11 +83,11 @@ def _quantifier(function: Callable[[Sample], bool]) -> Function:
 
 
 def _length(work: Work, x: Operand, *, by: Operand = None) -> Operand:
-    if isinstance(x, Filtered):
-        return NUMBER if work.checking else x[0]
     if by is not None:
         ones = elementwise(work, lambda _: NUMBER if work.checking else 1, x)
         return Reduction("len", len)(work, ones, by=by)
+    if isinstance(x, Filtered):
+        return NUMBER if work.checking else x[0]
     if not isinstance(x, Series | list):
         single(x)
     return size(x)

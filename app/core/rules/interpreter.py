@@ -40,6 +40,9 @@ class Interpreter:
             return value
         except Mistake as mistake:
             raise frame.expression.error(node, str(mistake), mistake.code) from None
+        except RecursionError:
+            message = "lists or loops nest more than can be followed."
+            raise frame.expression.error(node, message, "too_large") from None
         finally:
             self.study.depth -= 1
 

@@ -10,7 +10,7 @@ from app.core.contract.grid import Level
 from app.core.contract.model import Selection
 from app.core.contract.source import suggest
 from app.core.metrics import label
-from app.core.rules.values import Mistake, Scalar
+from app.core.rules.values import Mistake, Number, Scalar, Unknown
 from app.core.rules.work import Work
 
 Factors = tuple[str, ...]
@@ -201,7 +201,9 @@ def elementwise(work: Work, function: Callable[..., Scalar], *operands: Operand)
     work.spend(len(index.keys) * _VALUE_COST)
     size = 1 if work.checking else len(index.keys)
     inputs = [x.aligned(index) if isinstance(x, Series) else [single(x)] * size for x in operands]
-    return Series(index, list(map(function, *inputs)))
+    values = list(map(function, *inputs))
+    is_known = work.checking and isinstance(values[0], Number | str | None)
+    return Series(index, [Unknown("any")] if is_known else values)
 
 
 def _names(factors: Factors) -> str:

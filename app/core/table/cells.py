@@ -12,6 +12,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _DRESSED_NUMBER = re.compile(r"[($€£+-]*\s?[0-9][0-9.,'’_\s]*([eE][+-]?[0-9]+)?[%$€£)-]?")
+_VERSION = re.compile(r"[0-9]+(\.[0-9]{1,2}){2,}")
+_TO_ASCII = str.maketrans("−－＋．０１２３４５６７８９", "--+.0123456789")
 
 
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[Value]]) -> str:
@@ -38,7 +40,8 @@ def read_cell(cell: str) -> Value:
     text = cell.strip()
     if text in _NULLS:
         return None
-    return read_value(f"-{text[1:]}" if text[0] == "−" else text)
+    value = read_value(text if text.isascii() else text.translate(_TO_ASCII))
+    return text if isinstance(value, str) else value
 
 
 def looks_numeric(text: str) -> bool:
@@ -46,18 +49,19 @@ def looks_numeric(text: str) -> bool:
     return (
         len(text) < 40
         and bool(_DRESSED_NUMBER.fullmatch(text))
+        and not _VERSION.fullmatch(text)
         and isinstance(read_value(text), str)
     )
 
 
 def shows_decimal_comma(cell: str) -> bool:
-    text = cell.strip().replace("−", "-")
+    text = cell.strip().translate(_TO_ASCII)
     return bool(_DECIMAL_COMMA.fullmatch(text)) and not _THOUSANDS.fullmatch(text)
 
 
 def with_decimal_point(cell: str) -> str:
     """A cell of a table that uses decimal commas. There, 1.348 could mean two things."""
-    text = cell.strip().replace("−", "-")
+    text = cell.strip().translate(_TO_ASCII)
     if _DECIMAL_COMMA.fullmatch(text):
         return text.replace(",", ".")
     if _THOUSANDS.fullmatch(text):

@@ -41,7 +41,7 @@ def read_records(data: bytes, names: Collection[str]) -> Iterator[Record]:
         line = data.count(b"\n", 0, error.start) + 1
         raise refusal(line, "this is not UTF-8 text. Save the table as CSV UTF-8.") from None
     if "\0" in text[:1000]:
-        raise refusal(1, "this is not UTF-8 text. Save the table as CSV UTF-8.")
+        raise refusal(1, "the file holds NUL bytes, as UTF-16 does. Save it as CSV UTF-8.")
     is_json = re.match(r'\s*(\{|\[\s*([\[\]{"0-9]|$))', text)
     return _json(text, _Columns(names)) if is_json else _csv(text, _Columns(names))
 

@@ -10,6 +10,8 @@ from app.core.metrics import Metrics, Value, clean_metrics, label, same_metrics
 from app.core.table.cells import looks_numeric, read_cell
 from app.core.table.records import Record, read_records, refusal
 
+_AS_TEXT = "Start it with an apostrophe if it is meant as text."
+
 
 class Row(NamedTuple):
     line: int
@@ -20,8 +22,9 @@ class Row(NamedTuple):
 def read_table(data: bytes, grid: Grid, *, required: Collection[str] | None = None) -> list[Row]:
     """The table's rows, less exact repeats. `required` narrows the metrics that must be there."""
     rows: dict[int, Row] = {}
+    words: dict[str, tuple[int, str]] = {}
     for record in read_records(data, [*grid.factors, *grid.metrics]):
-        row = read_row(record, grid, required)
+        row = _read_row(record, grid, required, words)
         first = rows.setdefault(row.position, row)
         if not same_metrics(first.metrics, row.metrics):
             raise refusal(
@@ -31,10 +34,18 @@ def read_table(data: bytes, grid: Grid, *, required: Collection[str] | None = No
             )
     if not rows:
         raise refusal(1, "the table has no rows.")
+    # A result cannot be taken back, so a slip such as #DIV/0! must not get in as text.
+    for name, (line, word) in words.items():
+        values = [row.metrics[name] for row in rows.values() if name in row.metrics]
+        if 2 * sum(isinstance(value, int | float) for value in values) >= len(values):
+            raise refusal(line, f"{name} is {word!r:.80}, among numbers. {_AS_TEXT}")
     return list(rows.values())
 
 
-def read_row(record: Record, grid: Grid, required: Collection[str] | None) -> Row:
+def _read_row(
+    record: Record, grid: Grid, required: Collection[str] | None, words: dict[str, tuple[int, str]]
+) -> Row:
+    """Notes in `words` the first bare text of each declared metric."""
     line, cells = record.line, dict(record.cells)
     params = {factor: _param(cells.pop(factor)) for factor in grid.factors if factor in cells}
     position = grid.locate(params)
@@ -48,7 +59,9 @@ def read_row(record: Record, grid: Grid, required: Collection[str] | None) -> Ro
     metrics = {}
     for name, cell in cells.items():
         if name in declared:
-            metrics[name] = _declared(name, cell, record)
+            metrics[name] = read = _declared(name, cell, record)
+            if record.is_text and isinstance(read, str) and not cell.startswith("'"):
+                words.setdefault(name, (line, read))
         # An empty cell is null where the metric is declared, and elsewhere no value at all.
         elif (value := read_cell(cell) if record.is_text else cell) is not None:
             metrics[name] = value
@@ -72,7 +85,7 @@ def _declared(name: str, cell: Any, record: Record) -> Any:
         raise refusal(
             record.line,
             f"{name} is {value!r}, which is not a plain number. Write it like 1234.5, with no "
-            "unit or thousands separator, or start it with an apostrophe to keep it as text.",
+            f"unit or thousands separator. {_AS_TEXT if record.is_text else ''}".rstrip(),
         )
     return value if record.is_text or isinstance(value, int | float) else cell
 
