@@ -6,6 +6,7 @@ STATUS = {
     "unauthenticated": 401,
     "forbidden": 403,
     "not_found": 404,
+    "method_not_allowed": 405,
     "already_exists": 409,
     "too_large": 413,
     "invalid_request": 422,

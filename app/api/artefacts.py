@@ -1,0 +1,114 @@
+"""A run's files, streamed in both directions."""
+
+import asyncio
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from app.api.common import (
+    MAX_ID,
+    After,
+    Id,
+    Lease,
+    Limit,
+    QueryText,
+    Stores,
+    Who,
+    json_reply,
+    needs,
+)
+from app.services import artefacts
+from app.services.access import readable_run
+from app.services.backend import Backend
+from app.store.blobs import CHUNK_BYTES, Upload
+
+router = APIRouter(prefix="/runs/{run_id}/artefacts", tags=["Artefacts"])
+
+_BYTES = {
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+}
+
+
+@router.put(
+    "/{name:path}",
+    status_code=201,
+    dependencies=[needs("researcher", "worker")],
+    openapi_extra={"requestBody": _BYTES},
+)
+async def put_artefact(
+    backend: Stores,
+    caller: Who,
+    request: Request,
+    run_id: Id,
+    name: str,
+    sha256: Annotated[str | None, Query(pattern="^[0-9a-f]{64}$")] = None,
+    lease: Lease = None,
+) -> Response:
+    """Give `sha256` to have the bytes checked on arrival. A name is never overwritten."""
+    await run_in_threadpool(artefacts.authorise, backend, caller, run_id, lease, name)
+    artefacts.require_size(backend, int(request.headers.get("content-length", 0)))
+    with backend.blobs.receive() as upload:
+        await _take_in(backend, request, upload)
+        stored = await run_in_threadpool(
+            artefacts.add, backend, caller, run_id, lease, name, upload, sha256
+        )
+    return json_reply(stored, 201)
+
+
+@router.get("")
+def list_artefacts(
+    backend: Stores,
+    caller: Who,
+    run_id: Id,
+    prefix: QueryText = "",
+    after: After = 0,
+    limit: Limit = 1000,
+) -> Response:
+    """Names, sizes and hashes. A trial's files are named like `arm=mlp,seed=3/weights.npz`."""
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        return json_reply(artefacts.page(session, run, prefix, after, limit))
+
+
+@router.get("/{name:path}", response_class=StreamingResponse, responses={200: _BYTES})
+def get_artefact(
+    backend: Stores,
+    caller: Who,
+    run_id: Id,
+    name: str,
+    attempt: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
+) -> Response:
+    """The `ETag` is the SHA-256. A download whose stored bytes fail that hash is cut short."""
+    with backend.database.read() as session:
+        artefact = artefacts.named(session, readable_run(session, caller, run_id), name, attempt)
+    # Always a download, so that a user's HTML or SVG never runs in our origin.
+    headers = {
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name.rpartition('/')[2])}",
+        "Content-Length": str(artefact.size),
+        "Content-Security-Policy": "sandbox",
+        "X-Content-Type-Options": "nosniff",
+        "ETag": f'"{artefact.sha256}"',
+    }
+    chunks = backend.blobs.read(artefact.sha256)
+    return StreamingResponse(chunks, headers=headers, media_type="application/octet-stream")
+
+
+async def _take_in(backend: Backend, request: Request, upload: Upload) -> None:
+    """Hashes and writes one chunk in a thread while the next arrives."""
+    pieces: list[bytes] = []
+    received = handed_over = 0
+    writing = asyncio.ensure_future(asyncio.sleep(0))
+    try:
+        async for piece in request.stream():
+            pieces.append(piece)
+            received += len(piece)
+            artefacts.require_size(backend, received)
+            if received - handed_over >= CHUNK_BYTES or not piece:  # the last piece is empty
+                await writing
+                writing = asyncio.create_task(asyncio.to_thread(upload.write, b"".join(pieces)))
+                pieces, handed_over = [], received
+    finally:
+        await writing

@@ -1,0 +1,71 @@
+"""What every router needs: the backend, the caller, bounded parameters and replies."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Depends, Header, Path, Query, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from app.core.protocol import LEASE_HEADER
+from app.core.wire import Role
+from app.services import tokens
+from app.services.access import ANONYMOUS, Caller, require_role
+from app.services.backend import Backend
+
+MAX_ID = 2**31 - 1
+MAX_PAGE = 100_000
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+Stores = Annotated[Backend, Depends(_backend)]
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def _caller(backend: Stores, bearer: _Bearer) -> Caller:
+    if bearer is None:
+        return ANONYMOUS
+    with backend.database.read() as session:
+        return tokens.authenticate(session, bearer.credentials)
+
+
+Who = Annotated[Caller, Depends(_caller)]
+Id = Annotated[int, Path(ge=1, le=MAX_ID)]
+After = Annotated[int, Query(ge=0, le=MAX_ID, description="The `next` of the page before.")]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+QueryText = Annotated[str, Query(pattern=r"^[^\x00]*$", max_length=1000)]
+Lease = Annotated[str | None, Header(alias=LEASE_HEADER, description="Workers only.")]
+
+
+def needs(*roles: Role) -> Any:
+    """A dependency that refuses other roles before the request's fields are validated."""
+
+    async def check(caller: Who) -> None:
+        require_role(caller, *roles)
+
+    return Depends(check)
+
+
+def json_reply(
+    content: object, status: int = 200, media_type: str = "application/json"
+) -> Response:
+    return Response(orjson.dumps(content, option=orjson.OPT_UTC_Z), status, media_type=media_type)
+
+
+def accepts(request: Request, media_type: str) -> bool:
+    """Whether the client puts this type first. Many clients list text after JSON by default."""
+    return request.headers.get("accept", "").lower().startswith(media_type)
+
+
+def factor_filters(*reserved: str) -> Callable[[Request], Any]:
+    """A dependency for `?arm=mlp&seed=3`. Write `params.NAME` for a factor with a reserved name."""
+
+    async def read(request: Request) -> dict[str, list[str]]:
+        query = request.query_params
+        return {k.removeprefix("params."): query.getlist(k) for k in query if k not in reserved}
+
+    return read

@@ -1,0 +1,81 @@
+"""Turns every failure into an RFC 9457 problem document with a stable `code`."""
+
+import logging
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from starlette.exceptions import HTTPException
+
+from app.api.common import json_reply
+from app.core.errors import CallshotError
+
+_HTTP_CODES = {404: "not_found", 405: "method_not_allowed", 413: "too_large"}
+_EXPECTED = (CallshotError, RequestValidationError, HTTPException, DBAPIError, PoolTimeoutError)
+
+log = logging.getLogger(__name__)
+
+
+def install(app: FastAPI) -> None:
+    for kind in (*_EXPECTED, Exception):
+        app.add_exception_handler(kind, _respond)
+
+
+async def _respond(request: Request, failure: Exception) -> Response:
+    error = explain(request, failure)
+    problem = {
+        "type": f"urn:callshot:problem:{error.code}",
+        "title": HTTPStatus(error.status).phrase,
+        "status": error.status,
+        "code": error.code,
+        "detail": error.detail.encode(errors="replace").decode(),
+        **error.facts,
+    }
+    response = json_reply(problem, error.status, "application/problem+json")
+    if isinstance(failure, HTTPException):
+        response.headers.update(failure.headers or {})
+    if error.status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def explain(request: Request, failure: Exception) -> CallshotError:
+    match failure:
+        case CallshotError():
+            return failure
+        case RequestValidationError():
+            return CallshotError("invalid_request", _what_is_invalid(request, failure))
+        case HTTPException():
+            code = _HTTP_CODES.get(failure.status_code, "invalid_request")
+            return CallshotError(code, f"{request.method} {request.url.path}: {failure.detail}.")
+        case OperationalError() if "disk is full" in str(failure) or "No space" in str(failure):
+            return CallshotError(
+                "storage_full",
+                "The database's disk is full, so nothing was stored. Free some space and retry.",
+            )
+        case OperationalError() | PoolTimeoutError():
+            log.warning("database unavailable", extra={"cause": str(failure)})
+            return CallshotError("unavailable", "The database is not answering. Try again shortly.")
+        case IntegrityError():
+            log.warning("conflicting write", extra={"cause": str(failure)})
+            return CallshotError("already_exists", "Another request has just made the same thing.")
+        case DBAPIError():
+            log.error("database error", exc_info=failure)
+    return CallshotError("internal_error", "The service failed. Its log has the cause.")
+
+
+def _what_is_invalid(request: Request, failure: RequestValidationError) -> str:
+    problems = failure.errors()
+    if isinstance(failure.body, bytes) and "json" not in request.headers.get("content-type", ""):
+        return "Send the body as JSON, with the header `Content-Type: application/json`."
+    return " ".join(
+        f"{'.'.join(map(str, problem['loc'][1:])) or problem['loc'][0]}: "
+        + (
+            "Give a commit id as `git rev-parse HEAD` prints it, not a branch or tag."
+            if problem["loc"][-1] == "commit" and problem["type"] == "string_pattern_mismatch"
+            else f"{problem['msg']}."
+        )
+        for problem in problems[:10]
+    )

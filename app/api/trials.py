@@ -1,0 +1,98 @@
+"""A run's trials, results and curves."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app.api.common import (
+    MAX_PAGE,
+    After,
+    Id,
+    Lease,
+    QueryText,
+    Stores,
+    Who,
+    accepts,
+    factor_filters,
+    json_reply,
+    needs,
+)
+from app.core.wire import NewPoints
+from app.services import curves, results, trials
+from app.services.access import readable_run
+
+DEFAULT_PAGE = 1000
+
+router = APIRouter(prefix="/runs/{run_id}", tags=["Trials"])
+
+_TABLE_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {
+            "application/json": {"schema": {"type": "array", "items": {"type": "object"}}},
+            "text/csv": {"schema": {"type": "string"}},
+        },
+    }
+}
+
+
+@router.get("/trials", responses={200: {"content": {"text/csv": {}}}})
+def list_trials(
+    backend: Stores,
+    caller: Who,
+    request: Request,
+    run_id: Id,
+    factors: Annotated[
+        dict[str, list[str]], Depends(factor_filters("where", "sort", "after", "limit"))
+    ],
+    where: Annotated[list[str], Query(max_length=20, default_factory=list)],
+    sort: QueryText = "",
+    after: After = 0,
+    limit: Annotated[int | None, Query(ge=1, le=MAX_PAGE)] = None,
+) -> Response:
+    """Filter with `?arm=mlp&where=accuracy>=0.9`, and order with `?sort=-accuracy`.
+
+    JSON comes 1,000 trials to a page. `Accept: text/csv` gives the whole table.
+    """
+    as_csv = accepts(request, "text/csv")
+    limit = limit or (None if as_csv else DEFAULT_PAGE)
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        page = trials.page(
+            session, run, factors=factors, conditions=where, sort=sort, after=after, limit=limit
+        )
+        if as_csv:
+            return Response(trials.as_csv(run, page["items"]), media_type="text/csv")
+    return json_reply(page)
+
+
+@router.post("/results", dependencies=[needs("researcher")], openapi_extra=_TABLE_BODY)
+async def upload_results(backend: Stores, caller: Who, request: Request, run_id: Id) -> Response:
+    """For external studies: rows with a column per factor and metric. All are stored, or none."""
+    table = await request.body()
+    return json_reply(await run_in_threadpool(results.upload, backend, caller, run_id, table))
+
+
+@router.post("/points", dependencies=[needs("researcher", "worker")])
+def add_points(
+    backend: Stores, caller: Who, run_id: Id, body: NewPoints, lease: Lease = None
+) -> Response:
+    """Extends one trial's curve. Sending the same points again changes nothing."""
+    curves.add(backend, caller, run_id, lease, body)
+    return json_reply({"points": len(body.steps)})
+
+
+@router.get("/points")
+def get_points(
+    backend: Stores,
+    caller: Who,
+    run_id: Id,
+    factors: Annotated[dict[str, list[str]], Depends(factor_filters("name", "after"))],
+    name: QueryText = "",
+    after: After = 0,
+) -> Response:
+    """One curve per trial, name and attempt. Filter with `?name=loss&arm=mlp`."""
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        return json_reply(curves.page(session, run, name, factors, after))

@@ -1,0 +1,31 @@
+"""The Celery application on which the service wakes its workers.
+
+A message is only a wake-up, acknowledged early: the lease in the database decides who runs a job.
+With late acknowledgement, Redis would hand a long job to a second worker.
+"""
+
+from celery import Celery
+
+from app.settings import EMBEDDED_BROKER
+
+# Together these bound a publish to a frozen Redis at two seconds.
+_QUICK_FAILURE = {"socket_timeout": 2, "socket_connect_timeout": 2, "max_retries": 0}
+
+
+def celery_app(broker_url: str, *, publishing: bool = False) -> Celery:
+    app = Celery("callshot", broker=broker_url, set_as_current=False, fixups=[])
+    embedded = broker_url == EMBEDDED_BROKER
+    options = _QUICK_FAILURE if publishing else {"socket_timeout": 10, "socket_connect_timeout": 5}
+    app.conf.update(
+        broker_transport_options={"polling_interval": 0.01} if embedded else options,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        task_ignore_result=True,
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_disable_prefetch=not embedded,
+        worker_enable_prefetch_count_reduction=False,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+    )
+    return app

@@ -1,0 +1,120 @@
+"""Reads what a freeze fixes from a commit: the document, its contract and the frozen entries."""
+
+import posixpath
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import dropwhile
+
+from app.core.contract import Contract, parse_contract
+from app.core.document import MAX_DOCUMENT_BYTES, Document, read_document
+from app.core.errors import CallshotError
+from app.git.command import readable
+from app.git.repository import REGULAR_FILES, SUBMODULE, SYMLINK, Repository
+
+_LFS_POINTER = b"version https://git-lfs."
+_LFS_POINTER_SIZES = range(100, 1024)
+
+
+@dataclass(frozen=True)
+class Freeze:
+    commit: str
+    path: str
+    document: Document
+    contract: Contract | None
+    entries: dict[str, str]  # frozen path -> "mode id"
+
+
+def read_freeze(repository: Repository, commit: str, path: str) -> Freeze:
+    blob = document_blob(repository, commit, path)
+    if blob is None:
+        raise CallshotError(
+            "invalid_path",
+            f"{path} is not a regular file in commit {commit[:12]}. "
+            "Give its path from the repository's root, and commit and push it.",
+        )
+    document = read_document(blob)
+    contract = parse_contract(document)
+    frozen = contract.frozen if contract else []
+    entries = repository.entries(commit, frozen)
+    if missing := [path for path in frozen if path not in entries]:
+        raise CallshotError(
+            "invalid_path",
+            f"The frozen path {missing[0]} matches nothing in commit {commit[:12]}. "
+            "Correct `frozen`, or commit and push it. Paths are literal, from the root.",
+        )
+    _refuse_hidden_content(repository, commit, frozen)
+    return Freeze(commit, path, document, contract, {p: str(entries[p]) for p in frozen})
+
+
+def document_blob(repository: Repository, commit: str, path: str) -> bytes | None:
+    entry = repository.files(commit, [path]).get(path)
+    if entry is None or entry.mode not in REGULAR_FILES:
+        return None
+    if (entry.size or 0) > MAX_DOCUMENT_BYTES:
+        raise CallshotError(
+            "too_large", f"{path} has {entry.size:,} bytes; the limit is {MAX_DOCUMENT_BYTES:,}."
+        )
+    return repository.read(entry.id)
+
+
+def is_under(path: str, frozen: Iterable[str]) -> bool:
+    return any(path == root or path.startswith(f"{root}/") for root in frozen)
+
+
+def entry_file(repository: Repository, commit: str, contract: Contract) -> str | None:
+    """The file that a trial starts from: the module of `run`, or the script in `command`."""
+    if contract.run:
+        candidates = _module_files(contract.run.partition(":")[0], "__init__.py")
+    else:
+        candidates = _script_files(contract.command or [])
+    entries = repository.entries(commit, candidates)
+    files = (*REGULAR_FILES, SYMLINK)
+    return next((p for p in candidates if p in entries and entries[p].mode in files), None)
+
+
+def _module_files(module: str, package_file: str) -> list[str]:
+    """In the order that Python prefers them."""
+    stem = module.replace(".", "/")
+    return [f"{root}{stem}{end}" for root in ("", "src/") for end in (f"/{package_file}", ".py")]
+
+
+def _script_files(command: Sequence[str]) -> list[str]:
+    candidates = []
+    for before, word in zip(["", *command], command, strict=False):
+        candidates += _module_files(word, "__main__.py") if before == "-m" else [word]
+    paths = map(posixpath.normpath, candidates)
+    return [path for path in paths if path.partition("/")[0] not in ("", ".", "..")]
+
+
+def _refuse_hidden_content(repository: Repository, commit: str, frozen: list[str]) -> None:
+    """Some entries only point at their content, so their ids would not freeze it."""
+    files = repository.files(commit, frozen)
+    for path, entry in files.items():
+        if entry.mode == SUBMODULE:
+            raise _cannot_freeze(path, "a submodule")
+    suspects = {
+        path: entry
+        for path, entry in files.items()
+        if entry.mode == SYMLINK or entry.size in _LFS_POINTER_SIZES
+    }
+    contents = repository.read_all([entry.id for entry in suspects.values()])
+    for (path, entry), content in zip(suspects.items(), contents, strict=True):
+        if content.startswith(_LFS_POINTER):
+            raise _cannot_freeze(path, "a Git LFS pointer")
+        if entry.mode == SYMLINK and not _stays_frozen(path, readable(content), frozen):
+            raise _cannot_freeze(path, "a symbolic link that leads out of the frozen paths")
+
+
+def _stays_frozen(link: str, target: str, frozen: list[str]) -> bool:
+    # After a name, `..` may be climbing out of another link, which normpath cannot know.
+    climbs_late = ".." in dropwhile(lambda part: part in (".", ".."), target.split("/"))
+    resolved = posixpath.normpath(posixpath.join(posixpath.dirname(link), target))
+    return not climbs_late and is_under(resolved, frozen)
+
+
+def _cannot_freeze(path: str, kind: str) -> CallshotError:
+    return CallshotError(
+        "invalid_path",
+        f"{path} is {kind}, so freezing it would not fix its content. "
+        "Commit the files themselves, or leave it out of `frozen`.",
+    )

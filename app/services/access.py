@@ -1,0 +1,121 @@
+"""Who is calling, and which studies and runs they may read or change."""
+
+import re
+from dataclasses import dataclass
+
+from sqlalchemy import Select, bindparam, select
+from sqlalchemy.orm import Session
+from sqlalchemy.orm.attributes import set_committed_value
+
+from app.core.errors import CallshotError
+from app.core.names import SLUG
+from app.core.wire import Role
+from app.store.tables import Run, Study
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    role: str | None
+    host: str | None = None
+
+    def has_role(self, *roles: Role) -> bool:
+        return self.role == "admin" or self.role in roles
+
+    @property
+    def reads_everything(self) -> bool:
+        return self.has_role("researcher", "reader")
+
+    def owns(self, study: Study) -> bool:
+        return self.role == "admin" or (self.role == "researcher" and self.name in study.owners)
+
+
+ANONYMOUS = Caller("anonymous", None)
+
+_STUDY_BY_SLUG = select(Study).where(Study.slug == bindparam("slug"))
+_STUDY_OF_RUN = select(Study).where(
+    Study.id == select(Run.study_id).where(Run.id == bindparam("run")).scalar_subquery()
+)
+
+
+def _locking(query: Select[Study]) -> Select[Study]:
+    # NO KEY UPDATE on PostgreSQL, so foreign keys still pass. SQLite has one writer anyway.
+    return query.with_for_update(key_share=True)
+
+
+_LOCK_BY_SLUG, _LOCK_BY_RUN = _locking(_STUDY_BY_SLUG), _locking(_STUDY_OF_RUN)
+
+
+def require_role(caller: Caller, *roles: Role) -> None:
+    if caller.role is None:
+        raise CallshotError(
+            "unauthenticated",
+            "This needs a token. Send `Authorization: Bearer TOKEN`, or set CALLSHOT_TOKEN. "
+            "The first admin token is in $CALLSHOT_HOME/token on the server.",
+        )
+    if not caller.has_role(*roles):
+        raise CallshotError(
+            "forbidden",
+            f"This needs the role {' or '.join(roles)}; "
+            f"the token of {caller.name} has the role {caller.role}.",
+        )
+
+
+def require_owner(caller: Caller, study: Study) -> None:
+    if not caller.owns(study):
+        raise CallshotError(
+            "forbidden",
+            f"Only an admin or an owner of {study.slug} ({', '.join(study.owners)}) may change it.",
+        )
+
+
+def find_study(session: Session, slug: str) -> Study | None:
+    return session.scalar(_STUDY_BY_SLUG, {"slug": slug}) if re.fullmatch(SLUG, slug) else None
+
+
+def readable_study(session: Session, caller: Caller, slug: str) -> Study:
+    return _readable(caller, find_study(session, slug), f"study {slug!r}")
+
+
+def readable_run(session: Session, caller: Caller, run_id: int) -> Run:
+    study = _readable(caller, session.scalar(_STUDY_OF_RUN, {"run": run_id}), f"run {run_id}")
+    return _run_of(session, study, run_id)
+
+
+def owned_study(session: Session, caller: Caller, slug: str) -> Study:
+    require_role(caller, "researcher")
+    study = readable_study(session, caller, slug)
+    require_owner(caller, study)
+    return study
+
+
+def lock_study(session: Session, slug: str) -> Study:
+    """Call first in a transaction: what is read after the lock stays true until the commit."""
+    return session.scalars(_LOCK_BY_SLUG, {"slug": slug}).one()
+
+
+def lock_run(session: Session, run_id: int) -> Run:
+    """Locks the run's study, as `lock_study` does."""
+    study = session.scalar(_LOCK_BY_RUN, {"run": run_id})
+    if study is None:
+        raise _not_found(f"run {run_id}")
+    return _run_of(session, study, run_id)
+
+
+def _run_of(session: Session, study: Study, run_id: int) -> Run:
+    run = session.get_one(Run, run_id)
+    set_committed_value(run, "study", study)
+    return run
+
+
+def _readable(caller: Caller, study: Study | None, name: str) -> Study:
+    # Those who may not read a study do not learn whether it exists.
+    if study is None or not study.published:
+        require_role(caller, "reader", "researcher")
+    if study is None:
+        raise _not_found(name)
+    return study
+
+
+def _not_found(name: str) -> CallshotError:
+    return CallshotError("not_found", f"There is no {name}. `callshot status` lists the studies.")

@@ -1,0 +1,68 @@
+"""A study's frozen plan, read back from its stored versions."""
+
+import threading
+
+from cachetools import LRUCache, cached
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.core.contract import Contract, Grid, parse_contract
+from app.core.document import Document, read_document
+from app.core.errors import CallshotError
+from app.git.freeze import Freeze
+from app.store.tables import Run, Study, Version
+
+
+def current_version(session: Session, study: Study) -> Version:
+    query = select(Version).where(Version.study_id == study.id).order_by(Version.number.desc())
+    return session.scalars(query.limit(1)).one()
+
+
+def all_versions(session: Session, study: Study) -> list[Version]:
+    query = select(Version).where(Version.study_id == study.id).order_by(Version.number)
+    return list(session.scalars(query))
+
+
+def confirmatory_run(session: Session, study: Study) -> Run | None:
+    return session.scalar(
+        select(Run).where(
+            Run.study_id == study.id, Run.kind == "confirmatory", Run.state != "abandoned"
+        )
+    )
+
+
+@cached(LRUCache(256), key=lambda version: version.sha256, lock=threading.Lock())
+def _parsed(version: Version) -> tuple[Document, Contract | None]:
+    document = read_document(version.frozen_text)
+    return document, parse_contract(document)
+
+
+def document_of(version: Version) -> Document:
+    return _parsed(version)[0]
+
+
+def contract_of(version: Version) -> Contract | None:
+    return _parsed(version)[1]
+
+
+def required_contract(version: Version) -> Contract:
+    contract = contract_of(version)
+    if contract is None:
+        raise CallshotError(
+            "no_contract",
+            "This study's document has no `yaml contract` block, so it has no trials and no "
+            "verdict. It can be frozen and gated, and its run takes artefacts.",
+        )
+    return contract
+
+
+def freeze_of(study: Study, version: Version) -> Freeze:
+    return Freeze(version.commit, study.path, *_parsed(version), version.entries)
+
+
+def grid_for(contract: Contract, kind: str) -> Grid:
+    return contract.pilot if kind == "pilot" else contract.registered
+
+
+def grid_of(run: Run) -> Grid:
+    return grid_for(required_contract(run.version), run.kind)

@@ -1,0 +1,79 @@
+"""Taking in a worker's report on its attempt, and serving it the source."""
+
+from collections.abc import Iterator
+from tempfile import TemporaryFile
+
+from sqlalchemy.orm import Session
+
+from app.core.errors import CallshotError
+from app.core.ledger import canonical, sha256
+from app.core.protocol import Order, Report, TrialResult, reported_metrics
+from app.git.repository import Repository
+from app.services import attempts, curves, leases, plans, results, verdicts
+from app.services.access import lock_run
+from app.services.backend import Backend
+from app.store.blobs import CHUNK_BYTES
+from app.store.database import insert_new
+from app.store.tables import Attempt, Environment, LogChunk, Run
+
+_ORDERS: dict[str, Order] = {"cancelling": "stop", "killing": "kill"}
+
+
+def receive(backend: Backend, run_id: int, lease: str, report: Report) -> Order:
+    with backend.database.write() as session:
+        run = lock_run(session, run_id)
+        attempt = leases.held_attempt(session, run, lease)
+        attempt.lease_expires_at = leases.renewed(backend)
+        if report.environment:
+            _store_environment(session, attempt, canonical(report.environment))
+        if report.log:
+            chunk = {"attempt_id": attempt.id, "offset": report.log_offset, "text": report.log}
+            insert_new(session, LogChunk, [chunk])
+        # Anything about a finished trial is a repeat: its first result stands.
+        unfinished = set(attempt.job.positions)
+        live = [(curve.position, curve) for curve in report.curves if curve.position in unfinished]
+        curves.store(session, run, attempt, live)
+        new = {r.position: r for r in report.results if r.position in unfinished}
+        if new:
+            checked = [_checked(run, result) for result in new.values()]
+            results.record(session, run, checked, attempt.host, attempt)
+            attempts.finish_trials(attempt.job, set(new))
+        if not attempt.job.positions:
+            attempts.end(backend, session, run, attempt, "finished")
+        elif end := report.end:
+            position = end.position if end.position in attempt.job.positions else None
+            attempts.end(backend, session, run, attempt, end.outcome, end.detail, position)
+    if run.state == "deciding":
+        verdicts.decide(backend, run.id)
+    elif attempt.ended_at and len(attempt.slots) > 1:
+        backend.jobs_waiting.set()
+    return _ORDERS.get(run.state, "continue")
+
+
+def source_pack(backend: Backend, run_id: int, lease: str) -> Iterator[bytes]:
+    """Workers get their source here, so they hold no git credentials."""
+    with backend.database.read() as session:
+        run = session.get(Run, run_id)
+        if run is None:
+            raise CallshotError("not_found", f"There is no run {run_id}.")
+        leases.held_attempt(session, run, lease)
+        mirror = backend.mirror(run.study.repository)
+    return _packed(mirror.repository, run.commit)
+
+
+def _packed(repository: Repository, commit: str) -> Iterator[bytes]:
+    with TemporaryFile(dir=repository.path) as pack:
+        repository.pack_snapshot(commit, pack)
+        pack.seek(0)
+        while chunk := pack.read(CHUNK_BYTES):
+            yield chunk
+
+
+def _store_environment(session: Session, attempt: Attempt, body: str) -> None:
+    insert_new(session, Environment, [{"sha256": sha256(body), "body": body}])
+    attempt.environment = sha256(body)
+
+
+def _checked(run: Run, result: TrialResult) -> results.NewResult:
+    metrics = reported_metrics(result.metrics, plans.grid_of(run)[result.position].metrics)
+    return results.NewResult(result.position, metrics, result.wall_seconds, result.cpu_seconds)

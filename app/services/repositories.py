@@ -1,0 +1,60 @@
+"""The git remotes that an admin has registered."""
+
+from typing import Any
+
+from sqlalchemy import or_, select
+from sqlalchemy.orm import Session
+
+from app.core.errors import CallshotError
+from app.core.names import remote_identity, remote_url, without_credentials
+from app.core.wire import NewRepository
+from app.services.backend import Backend
+from app.store.tables import Repository
+
+
+def register(backend: Backend, request: NewRepository) -> Repository:
+    repository = _reachable(backend, request.name, request.url)
+    with backend.database.write() as session:
+        same = or_(Repository.name == repository.name, Repository.identity == repository.identity)
+        # One remote under two names would hide its studies from each other's links.
+        if taken := session.scalar(select(Repository).where(same)):
+            raise CallshotError(
+                "already_exists",
+                f"{without_credentials(taken.url)} is already registered as {taken.name}. "
+                "Use that name for it, and a new name for any other remote.",
+            )
+        session.add(repository)
+    return repository
+
+
+def change_url(backend: Backend, name: str, url: str) -> Repository:
+    """For a remote that moved, or whose credentials changed."""
+    moved = _reachable(backend, name, url)
+    with backend.database.write() as session:
+        repository = named(session, name)
+        repository.url, repository.identity = moved.url, moved.identity
+    return repository
+
+
+def named(session: Session, name: str) -> Repository:
+    repository = session.scalar(select(Repository).where(Repository.name == name))
+    if repository is None:
+        raise CallshotError(
+            "not_found",
+            f"No repository is registered as {name}. An admin adds one with `callshot repo add`.",
+        )
+    return repository
+
+
+def listing(session: Session) -> list[dict[str, Any]]:
+    return [view(each) for each in session.scalars(select(Repository).order_by(Repository.name))]
+
+
+def view(repository: Repository) -> dict[str, Any]:
+    return {"name": repository.name, "url": without_credentials(repository.url)}
+
+
+def _reachable(backend: Backend, name: str, url: str) -> Repository:
+    repository = Repository(name=name, url=remote_url(url), identity=remote_identity(url))
+    backend.mirror(repository).check_reachable()
+    return repository

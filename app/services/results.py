@@ -1,0 +1,120 @@
+"""Accepting results, from a worker's report or an uploaded table. The first value stands."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import orjson
+from sqlalchemy import exists, insert, select
+from sqlalchemy.orm import Session
+
+from app.core.errors import CallshotError
+from app.core.ledger import canonical, result_line, results_digest
+from app.core.metrics import Metrics, label, same_metrics
+from app.core.table import read_table
+from app.services import ledger, plans, verdicts
+from app.services.access import Caller, lock_run, readable_run, require_owner, require_role
+from app.services.backend import Backend
+from app.store.tables import Attempt, Result, Run, now
+
+
+class NewResult(NamedTuple):
+    position: int
+    metrics: Metrics
+    wall_seconds: float | None = None
+    cpu_seconds: float | None = None
+    crashed: bool = False
+
+
+def upload(backend: Backend, caller: Caller, run_id: int, table: bytes) -> dict[str, int]:
+    """Stores a whole batch for an external run, or none of it."""
+    require_role(caller, "researcher")
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        require_uploader(caller, run)
+        grid = plans.grid_of(run)
+    rows = read_table(table, grid)
+    with backend.database.write() as session:
+        run = lock_run(session, run_id)
+        stored = _stored_between(session, run, [row.position for row in rows])
+        for row in rows:
+            old = stored.get(row.position)
+            if old is not None and not same_metrics(orjson.loads(old), row.metrics):
+                raise CallshotError(
+                    "result_conflict",
+                    f"Line {row.line}: the trial {label(grid[row.position].params)} has "
+                    f"finished with {old}, and a result never changes. Nothing in this batch was "
+                    "stored; send it again without that row.",
+                    line=row.line,
+                )
+        new = [NewResult(row.position, row.metrics) for row in rows if row.position not in stored]
+        if new:
+            require_open(run)
+            record(session, run, new, caller.name, None)
+    if run.state == "deciding":
+        verdicts.decide(backend, run.id)
+    return {
+        "accepted": len(new),
+        "repeated": len(rows) - len(new),
+        "done": run.done,
+        "total": run.total,
+    }
+
+
+def require_uploader(caller: Caller, run: Run) -> None:
+    require_owner(caller, run.study)
+    if not run.external:
+        raise CallshotError(
+            "forbidden",
+            f"Run {run.id} runs on workers, so only the holder of a job's lease may report for it. "
+            "Uploads are for studies with `external: true`.",
+        )
+
+
+def require_open(run: Run) -> None:
+    if run.state != "open":
+        advice = " Resume it first." if run.state == "stopped" else ""
+        raise CallshotError("run_closed", f"Run {run.id} is {run.state}.{advice}")
+
+
+def record(
+    session: Session, run: Run, results: Sequence[NewResult], actor: str, attempt: Attempt | None
+) -> None:
+    """Appends results of unfinished trials. The last one leaves the run owing its verdict."""
+    grid = plans.grid_of(run)
+    attempt_id = attempt.id if attempt else None
+    rows = [
+        {
+            **result._asdict(),
+            "run_id": run.id,
+            "attempt_id": attempt_id,
+            "params": canonical(grid[result.position].params),
+            "metrics": canonical(result.metrics),
+        }
+        for result in sorted(results, key=lambda result: result.position)
+    ]
+    session.connection().execute(insert(Result), rows)
+    ledger.append(
+        session,
+        run.study,
+        "results",
+        actor,
+        run=run.id,
+        attempt=attempt_id,
+        trials=[row["position"] for row in rows],
+        sha256=results_digest(result_line(row["params"], row["metrics"]) for row in rows),
+    )
+    run.done += len(rows)
+    if run.done < run.total:
+        return
+    if session.scalar(select(exists().where(Result.run_id == run.id, ~Result.crashed))):
+        run.state = "complete" if run.kind == "pilot" else "deciding"
+        run.stop_reason, run.ended_at = None, now()
+    else:
+        # A typo that crashes everything must stay mendable, under `on_crash: missing` too.
+        run.stop_reason = "Every trial crashed."
+
+
+def _stored_between(session: Session, run: Run, positions: list[int]) -> dict[int, str]:
+    span = Result.position.between(min(positions, default=0), max(positions, default=0))
+    query = select(Result.position, Result.metrics).where(Result.run_id == run.id, span)
+    return dict(session.connection().execute(query).all())

@@ -1,0 +1,33 @@
+"""Makes a home ready to serve: schema, signing key and the first admin token."""
+
+from filelock import FileLock
+from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
+
+from app.core.errors import CallshotError
+from app.core.wire import NewToken
+from app.home import write_secret
+from app.services import tokens
+from app.services.backend import Backend
+from app.store.schema import migrate
+from app.store.tables import Token
+
+
+def prepare(backend: Backend) -> None:
+    """Safe to repeat, and to run from several processes at once."""
+    home = backend.settings.home
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (home / "mirrors").mkdir(mode=0o700, exist_ok=True)
+    with FileLock(home / "startup.lock"):
+        try:
+            migrate(backend.database)
+        except OperationalError as error:
+            raise CallshotError(
+                "unavailable",
+                f"Cannot open the database: {error.orig}. Check CALLSHOT_DATABASE_URL.",
+            ) from None
+        backend.key.create_if_missing()
+        with backend.database.write() as session:
+            if session.scalar(select(Token.id).limit(1)) is None:
+                secret = tokens.create(session, NewToken(name="admin", role="admin"))
+                write_secret(home / "token", f"{secret}\n".encode())

@@ -1,0 +1,198 @@
+"""Freezing a study, and amending it."""
+
+import shlex
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from app.core.contract import Contract
+from app.core.errors import CallshotError
+from app.core.ledger import GENESIS
+from app.core.names import relative_path
+from app.core.rules import check_rules
+from app.core.wire import NewAmendment, NewStudy, StudyChange
+from app.git.freeze import Freeze, entry_file, is_under, read_freeze
+from app.git.gate import require_descendant
+from app.services import ledger, plans, repositories, runs
+from app.services.access import Caller, find_study, lock_study, owned_study, require_role
+from app.services.backend import Backend
+from app.store.mirrors import Mirror
+from app.store.tables import Study, Verdict, Version
+
+
+def freeze(backend: Backend, caller: Caller, request: NewStudy) -> Version:
+    require_role(caller, "researcher")
+    with backend.database.read() as session:
+        _require_unused(session, request.slug)
+        repository = repositories.named(session, request.repository)
+    mirror = backend.mirror(repository)
+    commit = mirror.fetch_pushed(request.commit)
+    frozen = read_freeze(mirror.repository, commit, relative_path(request.path))
+    version = _draft_version(backend, mirror, frozen, request.slug)
+    with backend.database.write() as session:
+        _require_unused(session, request.slug)
+        study = Study(
+            slug=request.slug,
+            repository_id=repository.id,
+            path=request.path,
+            title=(frozen.document.title or request.slug)[:300],
+            owners=[caller.name],
+            ledger_length=0,
+            ledger_head=GENESIS,
+        )
+        session.add(study)
+        session.flush()
+        _record_version(backend, session, caller, study, version, "frozen")
+    return version
+
+
+def amend(backend: Backend, caller: Caller, slug: str, request: NewAmendment) -> Version:
+    with backend.database.read() as session:
+        study = owned_study(session, caller, slug)
+        previous = plans.current_version(session, study)
+        mirror = backend.mirror(study.repository)
+    with ledger.recording_refusals(backend, caller, slug, "amendment", request.commit):
+        with backend.database.read() as session:
+            runs.require_unlocked(session, study)
+        commit = mirror.fetch_pushed(request.commit)
+        require_descendant(mirror.repository, previous.commit, commit)
+        frozen = read_freeze(mirror.repository, commit, study.path)
+        if (frozen.document.sha256, frozen.entries) == (previous.sha256, previous.entries):
+            raise CallshotError(
+                "invalid_request",
+                f"Commit {commit[:12]} changes neither the plan nor its frozen paths, so there is "
+                "nothing to amend. Commit and push the change first.",
+            )
+        version = _draft_version(backend, mirror, frozen, slug)
+        version.number, version.reason = previous.number + 1, request.reason
+        version.changed = [
+            path
+            for path in mirror.repository.changed_files(previous.commit, commit)
+            if is_under(path, {**previous.entries, **frozen.entries})
+        ]
+        with backend.database.write() as session:
+            study = lock_study(session, slug)
+            runs.require_current(session, study, previous)
+            if empty := runs.require_unlocked(session, study):
+                runs.abandon(session, caller, empty)
+            study.title = (frozen.document.title or slug)[:300]
+            _record_version(backend, session, caller, study, version, "amended")
+    return version
+
+
+def change(backend: Backend, caller: Caller, slug: str, request: StudyChange) -> None:
+    """Publishes a study or changes its owners; neither touches the plan."""
+    with backend.database.write() as session:
+        owned_study(session, caller, slug)
+        session.expire_all()
+        study = lock_study(session, slug)
+        if changes := request.model_dump(exclude_none=True):
+            for name, value in changes.items():
+                setattr(study, name, value)
+            ledger.append(session, study, "access_changed", caller.name, **changes)
+
+
+def _require_unused(session: Session, slug: str) -> None:
+    if find_study(session, slug):
+        raise CallshotError(
+            "already_exists",
+            f"The study {slug} is already frozen. Change it with `callshot amend`, "
+            "or freeze this document under another slug.",
+        )
+
+
+def _draft_version(backend: Backend, mirror: Mirror, frozen: Freeze, slug: str) -> Version:
+    """Makes every check that can be made before a trial runs."""
+    contract = frozen.contract
+    uses = {}
+    if contract:
+        _require_way_to_run(contract)
+        with backend.database.read() as session:
+            used = {alias: _pin(session, name) for alias, name in contract.uses.items()}
+            _require_superseded(session, contract, slug)
+        check_rules(contract, {alias: other for alias, (other, _) in used.items()})
+        uses = {alias: pin for alias, (_, pin) in used.items()}
+    mirror.pin(frozen.commit)
+    return Version(
+        number=1,
+        commit=frozen.commit,
+        frozen_text=frozen.document.frozen,
+        sha256=frozen.document.sha256,
+        entries=frozen.entries,
+        entry_point=_entry_point(mirror, frozen),
+        has_text_below=frozen.document.has_text_below,
+        uses=uses,
+        supersedes=contract.supersedes if contract else None,
+        reason=None,
+        changed=[],
+    )
+
+
+def _require_way_to_run(contract: Contract) -> None:
+    if not (contract.run or contract.command or contract.external):
+        raise CallshotError(
+            "invalid_contract",
+            "The contract does not say how its trials run. Add `run:`, `command:` or "
+            "`external: true`.",
+        )
+
+
+def _require_superseded(session: Session, contract: Contract, slug: str) -> None:
+    old = contract.supersedes
+    if old and (old == slug or not find_study(session, old)):
+        raise CallshotError(
+            "invalid_contract", f"`supersedes` names {old}, but there is no such earlier study."
+        )
+
+
+def _pin(session: Session, slug: str) -> tuple[Contract, dict[str, Any]]:
+    """A used study's contract, and the facts that fix which results are meant."""
+    study = find_study(session, slug)
+    run = plans.confirmatory_run(session, study) if study else None
+    verdict = session.get(Verdict, run.id) if run else None
+    if run is None or verdict is None or verdict.status != "decided":
+        state = "is not decided" if study else "does not exist"
+        raise CallshotError(
+            "not_decided",
+            f"The contract uses the study {slug}, which {state}. Run it to its verdict first.",
+        )
+    pin = {
+        "study": slug,
+        "run": run.id,
+        "sha256": run.version.sha256,
+        "results_sha256": verdict.results_sha256,
+    }
+    return plans.required_contract(run.version), pin
+
+
+def _entry_point(mirror: Mirror, frozen: Freeze) -> str | None:
+    contract = frozen.contract
+    if contract and contract.command:
+        return entry_file(mirror.repository, frozen.commit, contract) or shlex.join(
+            contract.command
+        )
+    return contract.run if contract else None
+
+
+def _record_version(
+    backend: Backend, session: Session, caller: Caller, study: Study, version: Version, event: str
+) -> None:
+    ledger.append(
+        session,
+        study,
+        event,
+        caller.name,
+        version=version.number,
+        path=study.path,
+        commit=version.commit,
+        sha256=version.sha256,
+        entries=version.entries,
+        has_text_below=version.has_text_below,
+        uses=version.uses,
+        supersedes=version.supersedes,
+        reason=version.reason,
+        changed=version.changed,
+    )
+    version.study_id = study.id
+    version.receipt = ledger.receipt(backend, study, version, event)
+    session.add(version)

@@ -1,0 +1,109 @@
+"""The service's background work: expire leases, write owed verdicts, wake workers.
+
+Every step is safe to repeat, so each API process runs its own sweeper.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
+from typing import TYPE_CHECKING
+
+from sqlalchemy import select
+
+from app.core.protocol import WAKE_TASK, queue_name
+from app.services import leases, verdicts, workers
+from app.services.backend import Backend
+from app.store.tables import Run, now
+
+if TYPE_CHECKING:
+    from celery import Celery
+
+INTERVAL_SECONDS = 1
+_OUTAGE_SECONDS = 1.9 * INTERVAL_SECONDS  # a missed sweep
+# The request that brought the last result writes the verdict, unless it died on the way.
+_VERDICT_OVERDUE = timedelta(seconds=2)
+_WAKE_UP_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def running(backend: Backend) -> Iterator[None]:
+    stop = threading.Event()
+    threads = [
+        threading.Thread(target=loop, args=(backend, stop), name=loop.__name__, daemon=True)
+        for loop in (_keep_books, _keep_waking)
+    ]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        backend.jobs_waiting.set()
+        for thread in threads:
+            thread.join(timeout=5)
+
+
+def _keep_books(backend: Backend, stop: threading.Event) -> None:
+    healthy_since = last_sweep = time.monotonic()
+    while not stop.wait(INTERVAL_SECONDS):
+        try:
+            owed = _owed_verdicts(backend)
+            previous_sweep, last_sweep = last_sweep, time.monotonic()
+            if last_sweep - previous_sweep > _OUTAGE_SECONDS:
+                healthy_since = last_sweep
+            # Workers cannot renew during an outage, so they get a full lease after it.
+            if last_sweep - healthy_since > backend.settings.lease_seconds:
+                leases.expire(backend)
+        except Exception as error:
+            log.warning("sweep failed", extra={"cause": repr(error)})
+            continue
+        for run_id in owed:
+            try:
+                verdicts.decide(backend, run_id)
+            except Exception:
+                log.exception("owed verdict failed", extra={"run": run_id})
+
+
+def _owed_verdicts(backend: Backend) -> list[int]:
+    owed = select(Run.id).where(Run.state == "deciding", Run.ended_at < now() - _VERDICT_OVERDUE)
+    with backend.database.read() as session:
+        return list(session.scalars(owed))
+
+
+def _keep_waking(backend: Backend, stop: threading.Event) -> None:
+    while not stop.is_set():
+        backend.jobs_waiting.wait(INTERVAL_SECONDS)
+        backend.jobs_waiting.clear()
+        try:
+            for instance in _idle_slots(backend):
+                _publisher(backend.settings.broker_url).send_task(
+                    WAKE_TASK, queue=queue_name(instance), expires=_WAKE_UP_SECONDS
+                )
+        except Exception as error:
+            log.warning("workers not woken", extra={"cause": repr(error)})
+
+
+def _idle_slots(backend: Backend) -> list[str]:
+    """A worker's name once for each free slot, if a waiting job would fit it."""
+    idle = []
+    with backend.database.read() as session:
+        if waiting := workers.waiting_runs(session):
+            for worker in workers.live(backend, session):
+                free = workers.free_capacity(session, worker)
+                if workers.next_run(worker, free, waiting):
+                    idle += [worker.instance] * len(free.slots)
+    return idle
+
+
+@cache
+def _publisher(broker_url: str) -> "Celery":
+    # Imported on first use: a service with nothing to run starts sooner without Celery.
+    from app.broker import celery_app
+
+    return celery_app(broker_url, publishing=True)

@@ -1,0 +1,63 @@
+"""Bearer tokens. They are long and random, so a plain SHA-256 is enough to store them safely."""
+
+import secrets
+from typing import Any
+
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session
+
+from app.core.errors import CallshotError
+from app.core.ledger import sha256
+from app.core.wire import NewToken
+from app.services.access import Caller
+from app.store.tables import Token, now
+
+_LIVE = Token.revoked_at.is_(None)
+_CALLER = select(Token.name, Token.role, Token.host).where(
+    Token.digest == bindparam("digest"), _LIVE
+)
+
+
+def authenticate(session: Session, secret: str) -> Caller:
+    found = session.connection().execute(_CALLER, {"digest": sha256(secret)}).first()
+    if found is None:
+        raise CallshotError(
+            "unauthenticated", "This token is unknown or was revoked. Ask an admin for a new one."
+        )
+    return Caller(*found)
+
+
+def create(session: Session, request: NewToken) -> str:
+    """Returns the secret, which is never shown again."""
+    if _named(session, request.name):
+        raise CallshotError(
+            "already_exists",
+            f"There is a token named {request.name}. Revoke it first, or choose another name.",
+        )
+    secret = f"callshot_{secrets.token_urlsafe(32)}"
+    host = (request.host or request.name) if request.role == "worker" else None
+    session.add(Token(name=request.name, role=request.role, host=host, digest=sha256(secret)))
+    return secret
+
+
+def replace(session: Session, request: NewToken) -> str:
+    if _named(session, request.name):
+        revoke(session, request.name)
+        session.flush()
+    return create(session, request)
+
+
+def revoke(session: Session, name: str) -> None:
+    token = _named(session, name)
+    if token is None:
+        raise CallshotError("not_found", f"There is no token named {name}.")
+    token.revoked_at = now()
+
+
+def listing(session: Session) -> list[dict[str, Any]]:
+    query = select(Token.name, Token.role, Token.host, Token.created_at).where(_LIVE)
+    return [dict(row) for row in session.execute(query.order_by(Token.name)).mappings()]
+
+
+def _named(session: Session, name: str) -> Token | None:
+    return session.scalar(select(Token).where(Token.name == name, _LIVE))

@@ -1,0 +1,141 @@
+"""Which workers are alive, what they have free, and which waiting run each may take next."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import exists, func, select
+from sqlalchemy.orm import Session
+
+from app.core.protocol import Health, Limits
+from app.services.backend import Backend
+from app.store.tables import Attempt, Job, Run, Study, Worker, now
+
+_JOB_WAITS = exists().where(Job.run_id == Run.id, Job.state == "waiting")
+
+
+@dataclass(frozen=True)
+class Capacity:
+    slots: list[int]
+    memory: int
+
+
+def live(backend: Backend, session: Session) -> list[Worker]:
+    return list(session.scalars(select(Worker).where(Worker.seen_at >= _silent_since(backend))))
+
+
+def free_capacity(session: Session, worker: Worker) -> Capacity:
+    held = session.execute(
+        select(Attempt.slots, Run.limits)
+        .join(Attempt.run)
+        .where(Attempt.worker_id == worker.id, Attempt.ended_at.is_(None))
+    ).all()
+    taken = {slot for slots, _ in held for slot in slots}
+    unpromised = worker.memory - sum(limits["memory"] or 0 for _, limits in held)
+    return Capacity(
+        [slot for slot in range(worker.slots) if slot not in taken],
+        min(unpromised, worker.health["free_memory"]),
+    )
+
+
+def waiting_runs(session: Session) -> list[tuple[int, Limits]]:
+    """Runs with a job to give, the study that was served longest ago first."""
+    rows = session.execute(
+        select(Run.id, Run.limits)
+        .join(Run.study)
+        .where(Run.state == "open", ~Run.external, _JOB_WAITS)
+        .order_by(Study.served_at.nulls_first(), Run.id)
+    )
+    return [(run_id, Limits(**limits)) for run_id, limits in rows]
+
+
+def next_run(worker: Worker, free: Capacity, waiting: list[tuple[int, Limits]]) -> int | None:
+    if Health(**worker.health).holding:
+        return None
+    for run_id, limits in waiting:
+        if _misfit(worker, limits):
+            continue
+        if limits.threads <= len(free.slots) and (limits.memory or 0) <= free.memory:
+            return run_id
+        # Let this worker's jobs drain, or small jobs would keep a large one out for ever.
+        if len(free.slots) < worker.slots:
+            return None
+    return None
+
+
+def run_note(backend: Backend, session: Session, run: Run) -> str | None:
+    """Why a run is not moving, when there is a reason to give."""
+    if run.state != "open":
+        return run.stop_reason
+    if run.external:
+        return "Waiting for uploads. Send them with `callshot upload`."
+    if not session.scalar(select(_JOB_WAITS).select_from(Run).where(Run.id == run.id)):
+        return None
+    limits = Limits(**run.limits)
+    reasons = [(each.host, _obstacle(session, each, limits)) for each in live(backend, session)]
+    if not all(reason for _, reason in reasons):
+        return None
+    listed = "; ".join(sorted({f"{host} {reason}" for host, reason in reasons}))
+    return f"No live worker can take this run: {listed or 'none is connected'}."
+
+
+def overview(backend: Backend, session: Session) -> dict[str, Any]:
+    running = session.execute(
+        select(Attempt, Study.slug)
+        .join(Attempt.run)
+        .join(Run.study)
+        .where(Attempt.ended_at.is_(None))
+    ).all()
+    recent = select(Worker).where(Worker.seen_at >= now() - timedelta(days=7))
+    items = [
+        {
+            "host": worker.host,
+            "live": worker.seen_at >= _silent_since(backend),
+            "seen_at": worker.seen_at,
+            "slots": worker.slots,
+            "memory": worker.memory,
+            "health": worker.health,
+            "jobs": [
+                {
+                    "study": slug,
+                    "run": attempt.run_id,
+                    "job": attempt.job_id,
+                    "attempt": attempt.id,
+                    "slots": attempt.slots,
+                    "started_at": attempt.started_at,
+                }
+                for attempt, slug in running
+                if attempt.worker_id == worker.id
+            ],
+        }
+        for worker in session.scalars(recent.order_by(Worker.host, Worker.id))
+    ]
+    return {"items": items, "queue_depth": queue_depth(session)}
+
+
+def queue_depth(session: Session) -> int:
+    open_runs = select(Run.id).where(Run.state == "open")
+    waiting = select(func.count()).where(Job.run_id.in_(open_runs), Job.state == "waiting")
+    return session.scalar(waiting) or 0
+
+
+def _obstacle(session: Session, worker: Worker, limits: Limits) -> str | None:
+    free = free_capacity(session, worker)
+    if len(free.slots) == worker.slots and free.memory < (limits.memory or 0) <= worker.memory:
+        return "has too little free memory"
+    return _misfit(worker, limits) or Health(**worker.health).holding
+
+
+def _misfit(worker: Worker, limits: Limits) -> str | None:
+    """Why this worker could not run such a job even when idle."""
+    if limits.hosts and worker.host.lower() not in map(str.lower, limits.hosts):
+        return f"is not among the approved hosts ({', '.join(limits.hosts)})"
+    if limits.threads > worker.slots:
+        return f"has {worker.slots} slots for {limits.threads} threads"
+    if (limits.memory or 0) > worker.memory:
+        return "has less memory than the contract asks for"
+    return None
+
+
+def _silent_since(backend: Backend) -> datetime:
+    return now() - timedelta(seconds=max(backend.settings.lease_seconds, 15))

@@ -1,0 +1,108 @@
+"""Artefact bytes, stored once under their SHA-256 in a folder or on S3."""
+
+import errno
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO
+
+from obstore.store import LocalStore, ObjectStore, from_url
+
+from app.core.errors import CallshotError
+from app.settings import Settings
+
+CHUNK_BYTES = 4 * 2**20
+
+
+class Upload:
+    """Bytes on their way in. Nothing is in the store until `Blobs.keep`."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        self.size = 0
+        self._hash = hashlib.sha256()
+
+    def write(self, chunk: bytes | bytearray) -> None:
+        self._hash.update(chunk)
+        self.file.write(chunk)
+        self.size += len(chunk)
+
+    @property
+    def sha256(self) -> str:
+        return self._hash.hexdigest()
+
+
+class Blobs:
+    def __init__(self, settings: Settings) -> None:
+        self._location = settings.artefact_url or str(settings.home / "artefacts")
+        self.folder = None if "://" in self._location else Path(self._location)
+        # Beside the blobs where possible, so that keeping an upload is a link and not a copy.
+        self.incoming = (self.folder or settings.home) / "incoming"
+
+    @cached_property
+    def _store(self) -> ObjectStore:
+        return LocalStore(self.folder, mkdir=True) if self.folder else from_url(self._location)
+
+    @contextmanager
+    def receive(self) -> Iterator[Upload]:
+        try:
+            self.incoming.mkdir(parents=True, exist_ok=True)
+            with NamedTemporaryFile(dir=self.incoming) as file:
+                yield Upload(file)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise CallshotError(
+                "storage_full",
+                "The service's disk is full, so nothing of this artefact was stored. "
+                "Free some space and send it again.",
+            ) from error
+
+    def keep(self, upload: Upload) -> None:
+        upload.file.flush()
+        if self.folder is None:
+            self._store.put(_key(upload.sha256), Path(upload.file.name), max_concurrency=4)
+            return
+        # obstore does not sync local files, and the ledger is about to vouch for this one.
+        os.fsync(upload.file.fileno())
+        path = self.folder / _key(upload.sha256)
+        path.parent.mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            os.link(upload.file.name, path)
+        _sync_folder(path.parent)
+
+    def read(self, sha256: str) -> Iterator[bytes]:
+        """Streams a blob. The last chunk is held back until the hash has been checked."""
+        try:
+            stream = self._store.get(_key(sha256)).stream(min_chunk_size=CHUNK_BYTES)
+        except FileNotFoundError:
+            raise CallshotError("not_found", f"The store has lost artefact {sha256}.") from None
+        return _checked(map(bytes, stream), sha256)
+
+
+def _checked(chunks: Iterator[bytes], sha256: str) -> Iterator[bytes]:
+    digest, held = hashlib.sha256(), b""
+    for chunk in chunks:
+        if held:
+            yield held
+        digest.update(chunk)
+        held = chunk
+    if digest.hexdigest() != sha256:
+        raise CallshotError("hash_mismatch", f"Stored artefact {sha256} no longer has that hash.")
+    yield held
+
+
+def _key(sha256: str) -> str:
+    return f"{sha256[:2]}/{sha256}"
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,89 @@
+"""Transactions that behave alike on SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from app.settings import Settings
+from app.store.tables import Table
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        url = make_url(settings.database_url or _default_url(settings))
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        if self.is_sqlite:
+            self.engine = _sqlite_engine(url)
+            self._reader = self.engine.execution_options(begin="BEGIN")
+        else:
+            self.engine = _postgresql_engine(url)
+            self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")
+        # SQLite's waiting writers sleep and poll; a lock hands over at once.
+        self._one_writer = threading.Lock() if self.is_sqlite else nullcontext()
+
+    def read(self) -> Session:
+        """A session that sees one snapshot, and never waits for a writer."""
+        return Session(self._reader, autoflush=False)
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """A session that commits, durably, unless the block raises."""
+        with (
+            self._one_writer,
+            Session(self.engine, expire_on_commit=False) as session,
+            session.begin(),
+        ):
+            yield session
+
+
+def insert_new(session: Session, table: type[Table], rows: list[dict[str, Any]]) -> None:
+    """Inserts the rows that are not there yet."""
+    connection = session.connection()
+    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
+    connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
+
+
+def _default_url(settings: Settings) -> URL:
+    return URL.create("sqlite", database=str(settings.home / "callshot.db"))
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    # The driver's own transactions would leave out reads and schema changes.
+    engine = create_engine(
+        url,
+        pool_size=8,
+        max_overflow=-1,
+        hide_parameters=True,
+        connect_args={"isolation_level": None, "timeout": 60},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A reader that later tries to write fails at once with "database is locked".
+        connection.exec_driver_sql(
+            connection.get_execution_options().get("begin", "BEGIN IMMEDIATE")
+        )
+
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    return create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        pool_size=10,
+        max_overflow=10,
+        pool_pre_ping=True,
+        hide_parameters=True,
+        connect_args={"connect_timeout": 5},
+    )

@@ -1,0 +1,26 @@
+"""Brings a database up to the schema of this release."""
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import text
+
+from app.core.errors import CallshotError
+from app.home import INSTALLATION
+from app.store.database import Database
+
+
+def migrate(database: Database) -> None:
+    """One transaction, so an interrupted migration leaves nothing behind."""
+    with database.engine.begin() as connection:
+        if not database.is_sqlite:
+            connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('callshot schema'))"))
+        config = Config(INSTALLATION / "alembic.ini", attributes={"connection": connection})
+        try:
+            command.upgrade(config, "head")
+        except CommandError as error:
+            raise CallshotError(
+                "invalid_settings",
+                f"This database belongs to a newer Callshot, or to another program ({error}). "
+                "Upgrade Callshot, or check CALLSHOT_DATABASE_URL.",
+            ) from None

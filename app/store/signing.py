@@ -1,0 +1,49 @@
+"""The service's Ed25519 key, and the DSSE envelopes that it signs."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from app.core.ledger import canonical
+from app.core.receipts import PAYLOAD_TYPE
+from app.home import write_secret
+
+
+class SigningKey:
+    def __init__(self, home: Path) -> None:
+        self._path = home / "signing-key.pem"
+        self._public_path = home / "signing-key.pub"
+
+    def create_if_missing(self) -> None:
+        if not self._path.exists():
+            pem = Ed25519PrivateKey.generate().private_bytes(
+                serialization.Encoding.PEM,
+                serialization.PrivateFormat.PKCS8,
+                serialization.NoEncryption(),
+            )
+            write_secret(self._path, pem)
+        self._public_path.write_text(self.public_pem)
+
+    @cached_property
+    def _private(self) -> Any:
+        return serialization.load_pem_private_key(self._path.read_bytes(), password=None)
+
+    @property
+    def public_pem(self) -> str:
+        pem: bytes = self._private.public_key().public_bytes(
+            serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+        )
+        return pem.decode()
+
+    def sign(self, statement: Mapping[str, Any]) -> dict[str, Any]:
+        # Imported on first use: securesystemslib would add a tenth to the service's start.
+        from securesystemslib.dsse import Envelope
+        from securesystemslib.signer import CryptoSigner
+
+        envelope = Envelope(canonical(statement).encode(), PAYLOAD_TYPE, {})
+        envelope.sign(CryptoSigner(self._private))
+        return dict(envelope.to_dict())
