@@ -19,12 +19,18 @@ _CALLER = select(Token.name, Token.role, Token.host).where(
 
 
 def authenticate(session: Session, secret: str) -> Caller:
-    found = session.connection().execute(_CALLER, {"digest": sha256(secret)}).first()
-    if found is None:
+    caller = holder(session, sha256(secret))
+    if caller is None:
         raise CallshotError(
             "unauthenticated", "This token is unknown or was revoked. Ask an admin for a new one."
         )
-    return Caller(*found)
+    return caller
+
+
+def holder(session: Session, digest: str) -> Caller | None:
+    """Who holds the live token with this SHA-256."""
+    found = session.connection().execute(_CALLER, {"digest": digest}).first()
+    return Caller(*found) if found else None
 
 
 def create(session: Session, request: NewToken) -> str:
