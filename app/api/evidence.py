@@ -1,0 +1,55 @@
+"""What a reader takes away: the RESULT section, the bundle, and the key that signs it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
+
+from app.api.common import MAX_ID, Stores, Who
+from app.services import export, views
+from app.services.access import require_role
+
+router = APIRouter(tags=["Evidence"])
+
+_MARKDOWN, _ZIP, _PEM = "text/markdown", "application/zip", "application/x-pem-file"
+
+
+@router.get(
+    "/studies/{slug}/result.md",
+    response_class=Response,
+    responses={200: {"content": {_MARKDOWN: {}}}},
+)
+def get_result(
+    backend: Stores,
+    caller: Who,
+    slug: str,
+    run: Annotated[int | None, Query(ge=1, le=MAX_ID, description="A replication.")] = None,
+) -> Response:
+    """The RESULT section of the confirmatory run, ready to append to the plan."""
+    return Response(export.result(backend, caller, slug, run), media_type=_MARKDOWN)
+
+
+@router.get(
+    "/studies/{slug}/bundle", response_class=Response, responses={200: {"content": {_ZIP: {}}}}
+)
+def get_bundle(
+    backend: Stores,
+    caller: Who,
+    slug: str,
+    artefacts: Annotated[
+        bool | None, Query(description="All or none. By default the smallest, up to 100 MiB.")
+    ] = None,
+) -> Response:
+    """The study's whole record as an RO-Crate, which `callshot verify` checks offline."""
+    chunks = export.bundle(backend, caller, slug, artefacts)
+    headers = {"Content-Disposition": f'attachment; filename="{slug}.zip"'}
+    return StreamingResponse(chunks, headers=headers, media_type=_ZIP)
+
+
+@router.get("/key", response_class=Response, responses={200: {"content": {_PEM: {}}}})
+def get_key(backend: Stores, caller: Who) -> Response:
+    """The public key that signs receipts. It needs no token once some study is published."""
+    with backend.database.read() as session:
+        if not views.has_published(session):
+            require_role(caller, "reader", "researcher")
+    return Response(backend.key.public_pem, media_type=_PEM)
