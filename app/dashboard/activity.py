@@ -1,0 +1,81 @@
+"""What a run is doing: its pace, its attempts and the ends of their logs."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import orjson
+from sqlalchemy import case, func, or_, select
+from sqlalchemy.orm import Session
+
+from app.services import logs, workers
+from app.services.backend import Backend
+from app.services.stopping import ACTIVE
+from app.services.trials import TrialRow
+from app.store.tables import Attempt, LedgerEntry, LogChunk, Run, now
+
+TAIL_CHARACTERS = 8_000
+_PACE_ENTRIES = 200
+
+
+class Progress(NamedTuple):
+    word: str
+    is_live: bool
+    seconds_left: float | None
+    note: str | None
+
+
+def progress(backend: Backend, session: Session, run: Run) -> Progress:
+    note = workers.run_note(backend, session, run)
+    is_moving = run.state == "open" and note is None
+    word = run.state if run.state != "open" else "running" if is_moving else "waiting"
+    seconds_left = _seconds_left(session, run) if is_moving else None
+    return Progress(word, run.state in (*ACTIVE, "deciding"), seconds_left, note)
+
+
+def _seconds_left(session: Session, run: Run) -> float | None:
+    """At the pace of the latest results, which reflects how many workers serve the run now."""
+    kinds = ("results", "attempt_started", "resumed")
+    lines = session.scalars(
+        select(LedgerEntry.line)
+        .where(LedgerEntry.study_id == run.study_id, LedgerEntry.kind.in_(kinds))
+        .order_by(LedgerEntry.seq.desc())
+        .limit(_PACE_ENTRIES)
+    )
+    entries = []
+    for entry in map(orjson.loads, lines.all()):
+        if entry["data"]["run"] == run.id:
+            if entry["kind"] == "resumed":
+                break
+            entries.append(entry)
+    finished = sum(len(entry["data"].get("trials", ())) for entry in entries[:-1])
+    if not finished:
+        return None
+    elapsed = (now() - datetime.fromisoformat(entries[-1]["at"])).total_seconds()
+    return (run.total - run.done) * elapsed / finished
+
+
+def attempts(session: Session, run: Run, after: int, limit: int) -> tuple[list[Attempt], int]:
+    """Running attempts, then interrupted ones, then the rest; and how many there are in all."""
+    rank = case((Attempt.outcome.is_(None), 0), (Attempt.outcome != "finished", 1), else_=2)
+    query = select(Attempt).where(Attempt.run_id == run.id).order_by(rank, Attempt.id.desc())
+    total = session.scalar(select(func.count()).where(Attempt.run_id == run.id)) or 0
+    return list(session.scalars(query.offset(after).limit(limit))), total
+
+
+def attempts_at(session: Session, run: Run, trial: TrialRow) -> list[Attempt]:
+    """Those that finished this trial, were interrupted at it, or hold it now; latest first."""
+    position = trial["position"]
+    ties = Attempt.id == trial["attempt"], Attempt.position == position, Attempt.ended_at.is_(None)
+    query = select(Attempt).where(Attempt.run_id == run.id, or_(*ties)).order_by(Attempt.id.desc())
+    return [
+        attempt
+        for attempt in session.scalars(query)
+        if attempt.ended_at or attempt.id == trial["attempt"] or position in attempt.job.positions
+    ]
+
+
+def log_tail(session: Session, attempt: Attempt) -> str:
+    end = func.max(LogChunk.offset + func.length(LogChunk.text))
+    length = session.scalar(select(end).where(LogChunk.attempt_id == attempt.id)) or 0
+    tail = logs.read(session, attempt, max(0, length - TAIL_CHARACTERS))
+    return tail if length <= TAIL_CHARACTERS else "…" + tail[max(tail.find("\n", 0, 500), 0) :]

@@ -1,0 +1,57 @@
+"""A study's verdict as a badge for its README."""
+
+from fastapi import APIRouter, Response
+from markupsafe import Markup
+
+from app.api.common import Stores
+from app.dashboard import tones
+from app.dashboard.figures.canvas import clipped, text_width
+from app.dashboard.visitors import Visitor
+from app.services import history
+from app.services.access import readable_study
+from app.store.tables import Study
+
+router = APIRouter(tags=["Verdicts"])
+
+_BADGE = Markup(
+    '<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="20" role="img">'
+    "<title>{left}: {right}</title>"
+    '<clipPath id="round"><rect width="{width}" height="20" rx="3"/></clipPath>'
+    '<g clip-path="url(#round)"><rect width="{split}" height="20" fill="#3d4550"/>'
+    '<rect x="{split}" width="{width}" height="20" fill="{colour}"/></g>'
+    '<g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11" '
+    'text-anchor="middle"><text x="{left_x}" y="14">{left}</text>'
+    '<text x="{right_x}" y="14">{right}</text></g></svg>'
+)
+_HEADERS = {"Cache-Control": "no-cache", "Content-Security-Policy": "default-src 'none'"}
+
+
+@router.get(
+    "/studies/{slug}/badge.svg",
+    response_class=Response,
+    responses={200: {"content": {"image/svg+xml": {}}}},
+)
+def get_badge(backend: Stores, caller: Visitor, slug: str) -> Response:
+    """The verdict, or the progress, as an image. Publish the study to show it in a README."""
+    with backend.database.read() as session:
+        study = readable_study(session, caller, slug)
+        query = history.with_outcomes().where(Study.id == study.id)
+        _, run, status, outcome = session.execute(query).one()
+    word = tones.headline(history.status_of(run, status), outcome, run is not None)
+    left, right = "preregistered", clipped(word, 40)
+    if run and run.total and not status:
+        right += f" {run.done:,}/{run.total:,}"
+    if run and run.external:
+        right += ", self-reported"
+    split = text_width(left) + 8
+    width = split + text_width(right) + 14
+    badge = _BADGE.format(
+        left=left,
+        right=right,
+        colour=tones.COLOURS[tones.tone(word)],
+        split=split,
+        width=width,
+        left_x=split / 2,
+        right_x=(split + width) / 2,
+    )
+    return Response(badge, headers=_HEADERS, media_type="image/svg+xml")

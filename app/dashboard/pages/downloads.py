@@ -1,0 +1,116 @@
+"""Files to save. The API takes only bearer tokens, so a signed-in browser fetches them here."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from sqlalchemy.orm import Session
+
+from app.api import artefacts
+from app.api.common import MAX_ID, Id, QueryText, Stores, json_reply
+from app.core.errors import CallshotError
+from app.dashboard import overlay, sheet
+from app.dashboard.choices import Chosen
+from app.dashboard.figures.canvas import Figure, as_file
+from app.dashboard.figures.dots import dot_plots
+from app.dashboard.findings import Kind, is_void
+from app.dashboard.overlay import Viewed
+from app.dashboard.pages.runs import finding_of
+from app.dashboard.render import download
+from app.dashboard.visitors import Visitor
+from app.services import logs, plans, trials, verdicts
+from app.services.access import readable_run, readable_study
+from app.store.tables import Run
+
+router = APIRouter()
+
+
+@router.get("/runs/{run_id}/trials.{form}")
+def table(
+    backend: Stores, caller: Visitor, run_id: Id, form: Literal["csv", "json"], choices: Chosen
+) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        rows = trials.page(session, run, factors=choices.filters(plans.grid_of(run)))["items"]
+        if form == "csv":
+            return download(trials.as_csv(run, rows), _name(run, "trials.csv"), "text/csv")
+        return _json(rows, _name(run, "trials.json"))
+
+
+@router.get("/runs/{run_id}/verdict.json")
+def verdict(backend: Stores, caller: Visitor, run_id: Id) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        return _json(verdicts.of_run(backend, session, run), _name(run, "verdict.json"))
+
+
+@router.get("/runs/{run_id}/dots.svg")
+def dots(backend: Stores, caller: Visitor, run_id: Id, choices: Chosen) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        table = sheet.read(session, run, choices)
+        return _svg(session, run, dot_plots(table), str(table.metric))
+
+
+@router.get("/runs/{run_id}/forest.svg")
+def forest(backend: Stores, caller: Visitor, run_id: Id, kind: Kind, name: QueryText) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        finding = finding_of(session, run, kind, name)
+        return _svg(session, run, finding.forests(finding.entries), name)
+
+
+@router.get("/runs/{run_id}/curves.svg")
+def curves(backend: Stores, caller: Visitor, run_id: Id, choices: Chosen, view: Viewed) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        found = overlay.read(session, run, view, choices.positions(plans.grid_of(run)))
+        return _svg(session, run, [found.figure] if found else [], "curves")
+
+
+@router.get("/runs/{run_id}/attempts/{attempt_id}/log")
+def log(backend: Stores, caller: Visitor, run_id: Id, attempt_id: Id) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        text = logs.read(session, logs.attempt_of(session, run, attempt_id))
+        return download(text, _name(run, f"attempt-{attempt_id}.log"), "text/plain")
+
+
+@router.get("/runs/{run_id}/artefacts/{name:path}")
+def artefact(
+    backend: Stores,
+    caller: Visitor,
+    run_id: Id,
+    name: str,
+    attempt: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
+) -> Response:
+    return artefacts.get_artefact(backend, caller, run_id, name, attempt)
+
+
+@router.get("/studies/{slug}/plan/{number}.md")
+def frozen_text(backend: Stores, caller: Visitor, slug: str, number: Id) -> Response:
+    """The very bytes that were hashed."""
+    with backend.database.read() as session:
+        versions = plans.all_versions(session, readable_study(session, caller, slug))
+        if number > len(versions):
+            raise CallshotError("not_found", f"The plan of {slug} has no version {number}.")
+        return download(versions[number - 1].frozen_text, f"{slug}-v{number}.md", "text/markdown")
+
+
+def _svg(session: Session, run: Run, figures: Sequence[Figure], name: str) -> Response:
+    if not figures:
+        raise CallshotError("not_found", "There are no numbers to draw for this selection.")
+    # A figure travels without its page, so it carries the page's labels.
+    labels = [f"{run.study.slug}, {run.kind} run {run.id}"]
+    labels += ["self-reported"] * run.external + ["VOID"] * is_void(session, run)
+    labels += [f"{run.done:,} of {run.total:,} trials"] * (run.done < run.total)
+    source = f"{', '.join(labels)}. Plan SHA-256 {run.version.sha256[:12]}"
+    return download(as_file(figures, source), _name(run, f"{name}.svg"), "image/svg+xml")
+
+
+def _json(content: object, name: str) -> Response:
+    return download(bytes(json_reply(content).body), name, "application/json")
+
+
+def _name(run: Run, name: str) -> str:
+    return f"{run.study.slug}-run-{run.id}-{name}"

@@ -1,0 +1,201 @@
+"""A run, and its trials, attempts, artefacts and rules."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Request, Response
+from sqlalchemy.orm import Session
+
+from app.api.common import MAX_ID, After, Id, QueryText, Stores
+from app.core.errors import CallshotError
+from app.core.names import trial_folder
+from app.dashboard import activity, findings, overlay
+from app.dashboard.choices import Choices, Chosen
+from app.dashboard.findings import Finding, Kind
+from app.dashboard.formats import aligned
+from app.dashboard.overlay import Viewed
+from app.dashboard.render import page
+from app.dashboard.visitors import Visitor
+from app.services import artefacts, logs, plans, trials
+from app.services.access import readable_run
+from app.store.tables import Attempt, Run
+
+PREVIEW = 10
+ROWS_PER_PAGE = 100
+
+router = APIRouter(prefix="/runs/{run_id}")
+
+
+@router.get("")
+def run_page(
+    request: Request, backend: Stores, caller: Visitor, run_id: Id, choices: Chosen, view: Viewed
+) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        grid = plans.grid_of(run) if run.total else None
+        attempts, attempt_count = activity.attempts(session, run, 0, PREVIEW)
+        return _page(
+            request,
+            "run",
+            run,
+            progress=activity.progress(backend, session, run),
+            grid=grid,
+            choices=choices,
+            view=view,
+            overlay=grid and overlay.read(session, run, view, choices.positions(grid)),
+            attempts=attempts,
+            attempt_count=attempt_count,
+            artefacts=artefacts.page(session, run, "", 0, PREVIEW),
+            **_output(session, attempts[0] if attempts else None),
+        )
+
+
+@router.get("/trials")
+def trials_page(
+    request: Request,
+    backend: Stores,
+    caller: Visitor,
+    run_id: Id,
+    choices: Chosen,
+    sort: QueryText = "",
+) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        grid = plans.grid_of(run)
+        found = trials.page(
+            session,
+            run,
+            factors=choices.filters(grid),
+            sort=sort,
+            after=choices.after,
+            limit=ROWS_PER_PAGE,
+        )
+        rows = found["items"]
+        return _page(
+            request,
+            "trials",
+            run,
+            grid=grid,
+            choices=choices,
+            found=found,
+            sort=sort,
+            factors=[f for f in grid.factors if any(f in row["params"] for row in rows)],
+            metrics={
+                name: aligned(row["metrics"].get(name) for row in rows)
+                for name in trials.metric_names(grid, rows)
+                if any(name in row["metrics"] for row in rows)
+            },
+        )
+
+
+@router.get("/trials/{position}")
+def trial_page(
+    request: Request,
+    backend: Stores,
+    caller: Visitor,
+    run_id: Id,
+    position: Annotated[int, Path(ge=0, le=MAX_ID)],
+    view: Viewed,
+) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        if position >= run.total:
+            raise CallshotError("not_found", f"Run {run.id} has no trial {position}.")
+        [trial] = trials.page(session, run, factors={}, after=position, limit=1)["items"]
+        attempts = activity.attempts_at(session, run, trial)
+        folder = f"{trial_folder(trial['params'])}/"
+        return _page(
+            request,
+            "trial",
+            run,
+            trial=trial,
+            only=Choices.narrowed(trial["params"]),
+            registered=plans.grid_of(run).required(position),
+            view=view,
+            overlay=overlay.read(session, run, view, [position]),
+            attempts=attempts,
+            folder=folder,
+            artefacts=artefacts.page(session, run, folder, 0, ROWS_PER_PAGE),
+            **_output(session, attempts[0] if attempts else None),
+        )
+
+
+@router.get("/attempts")
+def attempts_page(
+    request: Request, backend: Stores, caller: Visitor, run_id: Id, after: After = 0
+) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        attempts, total = activity.attempts(session, run, after, ROWS_PER_PAGE)
+        return _page(request, "attempts", run, attempts=attempts, total=total, after=after)
+
+
+@router.get("/attempts/{attempt_id}")
+def attempt_page(
+    request: Request, backend: Stores, caller: Visitor, run_id: Id, attempt_id: Id
+) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        attempt = logs.attempt_of(session, run, attempt_id)
+        return _page(request, "attempt", run, **_output(session, attempt))
+
+
+@router.get("/artefacts")
+def artefacts_page(
+    request: Request,
+    backend: Stores,
+    caller: Visitor,
+    run_id: Id,
+    prefix: QueryText = "",
+    after: After = 0,
+) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        found = artefacts.page(session, run, prefix, after, ROWS_PER_PAGE)
+        return _page(request, "artefacts", run, artefacts=found, prefix=prefix)
+
+
+@router.get("/rule")
+def rule_page(
+    request: Request,
+    backend: Stores,
+    caller: Visitor,
+    run_id: Id,
+    kind: Kind,
+    name: QueryText,
+    after: After = 0,
+) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        finding = finding_of(session, run, kind, name)
+        is_void = findings.is_void(session, run)
+        return _page(request, "rule", run, finding=finding, is_void=is_void, after=after)
+
+
+def finding_of(session: Session, run: Run, kind: Kind, name: str) -> Finding:
+    contract = plans.required_contract(run.version)
+    finding = findings.read(contract, findings.stored_verdict(session, run))[kind].get(name)
+    if finding is None or not finding.entries:
+        raise CallshotError("not_found", f"Run {run.id} has no result for the {kind} {name!r}.")
+    return finding
+
+
+def _output(session: Session, attempt: Attempt | None) -> dict[str, Any]:
+    if attempt is None:
+        return {}
+    return {
+        "attempt": attempt,
+        "log": activity.log_tail(session, attempt),
+        "environment": logs.environment(session, attempt.environment),
+    }
+
+
+def _page(request: Request, template: str, run: Run, /, **context: Any) -> Response:
+    return page(
+        request,
+        template,
+        run=run,
+        study=run.study,
+        size=ROWS_PER_PAGE,
+        params_at=lambda position: plans.grid_of(run)[position].params,
+        **context,
+    )

@@ -1,0 +1,34 @@
+"""Pages about the service itself: its workers and its API."""
+
+import orjson
+from fastapi import APIRouter, Request, Response
+
+from app.api.common import Stores
+from app.core.errors import STATUS
+from app.dashboard import reference
+from app.dashboard.render import download, page
+from app.dashboard.visitors import Visitor
+from app.services import workers
+from app.services.access import require_role
+
+router = APIRouter()
+
+
+@router.get("/workers")
+def workers_page(request: Request, backend: Stores, caller: Visitor) -> Response:
+    require_role(caller, "reader", "researcher")
+    with backend.database.read() as session:
+        return page(request, "workers", overview=workers.overview(backend, session))
+
+
+@router.get("/docs")
+def api_reference(request: Request, caller: Visitor) -> Response:
+    require_role(caller, "reader", "researcher")
+    groups = reference.operations(request.app.openapi())
+    return page(request, "reference", groups=groups, codes=STATUS)
+
+
+@router.get("/docs/openapi.json")
+def openapi(request: Request, caller: Visitor) -> Response:
+    require_role(caller, "reader", "researcher")
+    return download(orjson.dumps(request.app.openapi()), "openapi.json", "application/json")

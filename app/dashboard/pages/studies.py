@@ -1,0 +1,150 @@
+"""The list of studies, and each study's results, plan, history and runs."""
+
+import secrets
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.api.common import MAX_ID, After, QueryText, Stores
+from app.core.errors import CallshotError
+from app.core.summary import disclosures, interruptions
+from app.dashboard import activity, findings, sheet, timeline
+from app.dashboard.choices import Chosen
+from app.dashboard.figures.dots import dot_plots
+from app.dashboard.render import page
+from app.dashboard.visitors import Visitor
+from app.services import history, plans, views
+from app.services.access import readable_run, readable_study
+from app.store.tables import Run, Study, Verdict, Version
+
+STUDIES_PER_PAGE = 50
+
+router = APIRouter()
+
+Number = Annotated[int | None, Query(ge=1, le=MAX_ID)]
+
+
+@router.get("/")
+def studies(
+    request: Request, backend: Stores, caller: Visitor, q: QueryText = "", after: After = 0
+) -> Response:
+    with backend.database.read() as session:
+        found = views.study_page(session, caller, q, after, STUDIES_PER_PAGE)
+    return page(request, "studies", found=found, q=q, after=after, size=STUDIES_PER_PAGE)
+
+
+@router.get("/studies/{slug}")
+def results(
+    request: Request,
+    backend: Stores,
+    caller: Visitor,
+    slug: str,
+    choices: Chosen,
+    run_id: Annotated[Number, Query(alias="run")] = None,
+) -> Response:
+    """The confirmatory run's results, unless another run is named."""
+    with backend.database.read() as session:
+        study = readable_study(session, caller, slug)
+        run = (
+            readable_run(session, caller, run_id)
+            if run_id
+            else plans.confirmatory_run(session, study)
+        )
+        if run and run.study_id != study.id:
+            raise CallshotError("not_found", f"Run {run.id} is not a run of {slug}.")
+        version = run.version if run else plans.current_version(session, study)
+        contract = plans.contract_of(version)
+        verdict = findings.stored_verdict(session, run)
+        context: dict[str, Any] = {}
+        if run:
+            context["progress"] = activity.progress(backend, session, run)
+        if contract:
+            context["found"] = findings.read(contract, verdict)
+        if contract and run:
+            table = sheet.read(session, run, choices)
+            context |= {"sheet": table, "plots": dot_plots(table), "grid": plans.grid_of(run)}
+        return page(
+            request,
+            "results",
+            study=study,
+            run=run,
+            version=version,
+            contract=contract,
+            verdict=verdict,
+            choices=choices,
+            interrupted=len(interruptions(verdict)) if verdict else 0,
+            runs=_runs(session, study),
+            disclosures=list(disclosures(verdict or _so_far(session, study, version))),
+            page_sizes=(sheet.ROWS_PER_PAGE, sheet.COLUMNS_PER_PAGE),
+            **context,
+        )
+
+
+@router.get("/studies/{slug}/plan")
+def plan(
+    request: Request, backend: Stores, caller: Visitor, slug: str, version: Number = None
+) -> Response:
+    from app.dashboard import markdown
+
+    with backend.database.read() as session:
+        study = readable_study(session, caller, slug)
+        versions = plans.all_versions(session, study)
+        if version and version > len(versions):
+            raise CallshotError("not_found", f"The plan of {slug} has no version {version}.")
+        shown = versions[(version or 0) - 1]
+        return page(
+            request,
+            "plan",
+            study=study,
+            version=shown,
+            versions=versions,
+            amendments=list(map(views.version, versions[1:], versions)),
+            document=markdown.render(plans.document_of(shown).text),
+        )
+
+
+@router.get("/studies/{slug}/history")
+def study_history(
+    request: Request,
+    backend: Stores,
+    caller: Visitor,
+    slug: str,
+    after: After = 0,
+    full: bool = False,
+) -> Response:
+    with backend.database.read() as session:
+        study = readable_study(session, caller, slug)
+        events = timeline.read(session, study, after, in_full=full)
+        return page(request, "history", study=study, timeline=events, after=after, full=full)
+
+
+@router.get("/studies/{slug}/runs")
+def study_runs(request: Request, backend: Stores, caller: Visitor, slug: str) -> Response:
+    with backend.database.read() as session:
+        study = readable_study(session, caller, slug)
+        version = plans.current_version(session, study)
+        return page(
+            request,
+            "runs",
+            study=study,
+            runs=_runs(session, study),
+            version=version,
+            contract=plans.contract_of(version),
+            confirmatory=plans.confirmatory_run(session, study),
+            linked=history.linked(session, study),
+            key=secrets.token_hex(16),
+        )
+
+
+def _runs(session: Session, study: Study) -> list[Any]:
+    """Each run with its verdict's status and outcome, or nulls."""
+    query = select(Run, Verdict.status, Verdict.outcome).outerjoin(Verdict)
+    return list(session.execute(query.where(Run.study_id == study.id).order_by(Run.id)))
+
+
+def _so_far(session: Session, study: Study, version: Version) -> dict[str, Any]:
+    """What the verdict will disclose."""
+    facts = {"has_text_below": version.has_text_below, "uses": version.uses}
+    return facts | history.before(session, study)

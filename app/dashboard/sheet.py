@@ -1,0 +1,173 @@
+"""One metric of a run as a table: a row for each arm, a column for each repeat."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, product
+from typing import NamedTuple
+
+from markupsafe import Markup, escape
+from sqlalchemy.orm import Session
+
+from app.core.contract import Block
+from app.core.contract.grid import Level
+from app.core.metrics import Params, Value, spell
+from app.dashboard import design
+from app.dashboard.choices import Choices
+from app.dashboard.design import Roles
+from app.dashboard.formats import aligned
+from app.dashboard.tones import tone
+from app.services import plans, trials
+from app.services.trials import TrialRow
+from app.store.tables import Run
+
+ROWS_PER_PAGE = 100
+COLUMNS_PER_PAGE = 12
+
+Key = tuple[Level | None, ...]
+"""Levels of some factors, with None where a block lacks the factor."""
+
+
+class Summary(NamedTuple):
+    mean: float
+    sd: float | None
+
+
+class Row(NamedTuple):
+    panel: Params
+    name: str
+    trials: dict[Key, TrialRow]
+    numbers: list[float]
+    summary: Summary | None
+
+
+@dataclass
+class Sheet:
+    roles: Roles
+    registered: list[str]
+    exploratory: list[str]
+    metric: str | None
+    is_complete: bool
+    is_population_sd: bool
+    rows: list[Row]
+    row_count: int
+    columns: list[Key]
+    column_count: int
+
+    @cached_property
+    def show(self) -> Callable[[Value], str]:
+        return aligned(max(row.numbers, key=abs) for row in self.rows if row.numbers)
+
+    @cached_property
+    def panels(self) -> list[tuple[Params, list[Row]]]:
+        return [(panel, list(rows)) for panel, rows in groupby(self.rows, lambda row: row.panel)]
+
+    @property
+    def key(self) -> str:
+        """How to read the dot plot."""
+        dots = f"one dot per {' × '.join(self.roles.repeats) or 'trial'}"
+        sd = "population" if self.is_population_sd else "sample"
+        return f"{dots}, with mean ± {sd} SD" if self.has_means else dots
+
+    @property
+    def has_means(self) -> bool:
+        return self.is_complete and self.column_count > 1
+
+    def spread(self, row: Row) -> str:
+        if row.summary is None:
+            return "undefined"
+        return " ± ".join(self.show(part) for part in row.summary if part is not None)
+
+    def cells(self, row: Row, run_id: int) -> Markup:
+        """Made here and not in the template, since a page can have over a thousand."""
+        return Markup("".join(self._cell(row.trials.get(key), run_id) for key in self.columns))
+
+    def _cell(self, trial: TrialRow | None, run_id: int) -> str:
+        if trial is None:
+            return "<td></td>"
+        link = f'<a href="/runs/{run_id}/trials/{trial["position"]}">'
+        if trial["state"] != "finished":
+            return f'<td class="{tone(trial["state"])}">{link}{trial["state"]}</a></td>'
+        value = trial["metrics"].get(self.metric or "", "–")
+        return f"<td>{link}{escape(self.show(value)[:40])}</a></td>"
+
+
+def read(session: Session, run: Run, choices: Choices) -> Sheet:
+    contract, grid = plans.required_contract(run.version), plans.grid_of(run)
+    table = trials.table(session, run)
+    roles = design.roles(contract, grid, choices.columns)
+    blocks = list(choices.blocks(grid))
+    registered = list(dict.fromkeys(name for _, block, _ in blocks for name in block.metrics))
+    exploratory = [
+        name
+        for name in trials.metric_names(grid, [table[at] for at in choices.positions(grid)])
+        if name not in grid.metrics
+    ]
+    metrics = registered + exploratory
+    metric = choices.metric if choices.metric in metrics else None
+    metric = metric or design.leading_metric(contract, metrics)
+    if metric in registered:
+        blocks = [each for each in blocks if metric in each[1].metrics]
+    places = _places(roles, blocks)
+    # No partial numbers: means wait for the last trial of the whole run.
+    is_complete = run.state in ("complete", "deciding")
+    is_population = design.uses_population_sd(contract)
+    rows = []
+    for key, spans in places[choices.after : choices.after + ROWS_PER_PAGE]:
+        own = {
+            column: table[base + offset] for base, columns in spans for column, offset in columns
+        }
+        values = [trial["metrics"].get(metric or "") for trial in own.values()]
+        numbers = [float(value) for value in values if isinstance(value, int | float)]
+        # As in the rules, one undefined value leaves the mean undefined: nothing is dropped.
+        has_mean = is_complete and len(numbers) == len(values)
+        panel = {f: level for f, level in zip(roles.panels, key, strict=False) if level is not None}
+        name = "all" if key[-1] is None else spell(key[-1])
+        summary = _summary(numbers, is_population) if has_mean else None
+        rows.append(Row(panel, name, own, numbers, summary))
+    columns = list(dict.fromkeys(column for row in rows for column in row.trials))
+    return Sheet(
+        roles=roles,
+        registered=registered,
+        exploratory=exploratory,
+        metric=metric,
+        is_complete=is_complete,
+        is_population_sd=is_population,
+        rows=rows,
+        row_count=len(places),
+        columns=columns[choices.column : choices.column + COLUMNS_PER_PAGE],
+        column_count=len(columns),
+    )
+
+
+_Offsets = list[tuple[Key, int]]
+
+
+def _places(
+    roles: Roles, blocks: Sequence[tuple[int, Block, dict[str, list[Level]]]]
+) -> list[tuple[Key, list[tuple[int, _Offsets]]]]:
+    """Each row's key, and where its trials lie in the grid. A panel's rows stay together."""
+    panels: dict[Key, dict[Key, list[tuple[int, _Offsets]]]] = {}
+    for start, block, levels in blocks:
+        columns = _offsets(block, levels, roles.repeats)
+        for key, offset in _offsets(block, levels, [*roles.panels, roles.arm or ""]):
+            panels.setdefault(key[:-1], {}).setdefault(key, []).append((start + offset, columns))
+    return [row for rows in panels.values() for row in rows.items()]
+
+
+def _offsets(block: Block, levels: dict[str, list[Level]], factors: Sequence[str]) -> _Offsets:
+    """Every combination of these factors' levels, with what it adds to a trial's position."""
+    absent: list[Level | None] = [None]
+    keys = product(*(levels.get(factor, absent) for factor in factors))
+    steps = ([block.offsets[f][level] for level in levels[f]] for f in factors if f in levels)
+    return list(zip(keys, map(sum, product(*steps)), strict=True))
+
+
+def _summary(numbers: list[float], is_population: bool) -> Summary:
+    n = len(numbers)
+    if min(numbers) == max(numbers):  # spares a constant row the rounding of a sum
+        return Summary(numbers[0], 0.0 if n > 1 else None)
+    mean = math.fsum(number / n for number in numbers)
+    spread = math.hypot(*(number - mean for number in numbers))
+    return Summary(mean, spread / math.sqrt(n if is_population else n - 1))

@@ -1,0 +1,45 @@
+"""How outcomes and states look. Each tone has a sign and a shape too, never a colour alone."""
+
+from collections.abc import Sequence
+
+_WORDS = {
+    "good": "pass passed supported confirmed reliable success holds finished complete live",
+    "bad": "negative fail refuted unreliable",
+    "fault": "void failed crashed lost killed refused undefined",
+    "unsure": "inconclusive mixed incomplete stopped cancelled cancelling killing missing silent",
+    "busy": "running deciding",
+    "idle": "waiting frozen abandoned released",
+}
+_TONES = {word: name for name, words in _WORDS.items() for word in words.split()}
+# An outcome that a study names itself is neither good nor bad.
+_NEUTRAL = ("first", "second", "third")
+
+# For files that leave the page. The stylesheet has the same tones, and their dark twins.
+COLOURS = {
+    "good": "#0f7a4d",
+    "bad": "#b8480f",
+    "fault": "#c0263a",
+    "unsure": "#7a6420",
+    "busy": "#2456c9",
+    "idle": "#5c6673",
+    "first": "#2456c9",
+    "second": "#8438b8",
+    "third": "#0b7285",
+    "ink": "#171c24",
+    "muted": "#5c6673",
+    "line": "#e1e4e9",
+}
+
+
+def tone(outcome: str, among: Sequence[str] = ()) -> str:
+    """`among` lists a claim's outcomes in the contract's order."""
+    own = [each for each in among if each.lower() not in _TONES]
+    place = own.index(outcome) if outcome in own else 0
+    return _TONES.get(outcome.lower(), _NEUTRAL[place % len(_NEUTRAL)])
+
+
+def headline(status: str, outcome: str | None, has_run: bool) -> str:
+    """A study's standing in one word."""
+    if status == "pending":
+        return "running" if has_run else "frozen"
+    return outcome or status

@@ -1,0 +1,86 @@
+"""Who is looking at a page: the bearer of a token, the holder of a session, or nobody."""
+
+import hmac
+from typing import Annotated
+
+from fastapi import Depends, Form, Request, Response
+
+from app.api.common import Stores, Who
+from app.core.errors import CallshotError
+from app.core.ledger import sha256
+from app.dashboard import links
+from app.services import tokens
+from app.services.access import Caller, require_role
+from app.services.backend import Backend
+
+
+def _visitor(request: Request, backend: Stores, bearer: Who) -> Caller:
+    caller = bearer
+    if bearer.role is None and (secret := _session_secret(request)):
+        token_digest = links.look_up(backend.settings.home, "sessions", secret)
+        caller = holder(backend, token_digest) or bearer
+    request.state.caller = caller
+    return caller
+
+
+Visitor = Annotated[Caller, Depends(_visitor)]
+
+
+async def _actor(
+    request: Request, bearer: Who, visitor: Visitor, csrf: Annotated[str, Form()] = ""
+) -> Caller:
+    """A browser sends its cookie wherever a form points, so a cookie alone changes nothing."""
+    require_role(visitor, "reader", "researcher")
+    if bearer.role is None:
+        require_same_origin(request)
+        if not hmac.compare_digest(csrf.encode(), csrf_token(request).encode()):
+            raise CallshotError(
+                "forbidden", "This form belongs to another session. Reload its page and try again."
+            )
+    return visitor
+
+
+Actor = Annotated[Caller, Depends(_actor)]
+
+
+def holder(backend: Backend, token_digest: str | None) -> Caller | None:
+    """Looked up on each request, so that revoking a token ends its sessions at once."""
+    if token_digest is None:
+        return None
+    with backend.database.read() as session:
+        return tokens.holder(session, token_digest)
+
+
+def csrf_token(request: Request) -> str:
+    secret = _session_secret(request)
+    return sha256(f"csrf:{secret}") if secret else ""
+
+
+def require_same_origin(request: Request) -> None:
+    if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+        raise CallshotError("forbidden", "This form was sent from another site, and is refused.")
+
+
+def open_session(backend: Backend, request: Request, response: Response, token_digest: str) -> None:
+    response.set_cookie(
+        _cookie_name(request),
+        links.issue(backend.settings.home, "sessions", token_digest),
+        max_age=links.LIFETIME_SECONDS["sessions"],
+        httponly=True,
+        samesite="lax",
+        secure=request.url.scheme == "https",
+    )
+
+
+def close_session(backend: Backend, request: Request, response: Response) -> None:
+    links.redeem(backend.settings.home, "sessions", _session_secret(request))
+    response.delete_cookie(_cookie_name(request))
+
+
+def _session_secret(request: Request) -> str:
+    return request.cookies.get(_cookie_name(request), "")
+
+
+def _cookie_name(request: Request) -> str:
+    # Cookies ignore ports, and two services on one host must not sign each other out.
+    return f"callshot_{request.url.port or 'session'}"
