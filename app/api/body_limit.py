@@ -1,11 +1,15 @@
 """Bounds request bodies. Starlette's own limit answers in plain text, not with a problem."""
 
-from starlette.datastructures import Headers
-from starlette.exceptions import HTTPException
+from fastapi import HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MAX_BODY_BYTES = 64 * 2**20
-# Bodies are parsed before tokens are checked, so those who bring none get little room.
+from app.core.ledger import sha256
+from app.core.table import MAX_TABLE_BYTES
+from app.services import tokens
+
+MAX_BODY_BYTES = MAX_TABLE_BYTES
+# FastAPI parses a body before it checks the token, so strangers get little room.
 MAX_ANONYMOUS_BODY_BYTES = 64 * 2**10
 
 
@@ -17,18 +21,30 @@ class BodyLimit:
         # Artefacts stream to disk under a limit of their own.
         if scope["type"] != "http" or (scope["method"] == "PUT" and "/artefacts/" in scope["path"]):
             return await self._app(scope, receive, send)
-        headers = Headers(scope=scope)
-        limit = MAX_BODY_BYTES if "authorization" in headers else MAX_ANONYMOUS_BODY_BYTES
-        received = 0
+        request = Request(scope)
+        limit, received = MAX_ANONYMOUS_BODY_BYTES, 0
+
+        async def require_room(size: int) -> None:
+            nonlocal limit
+            if size > limit and await run_in_threadpool(_has_token, request):
+                limit = MAX_BODY_BYTES
+            elif size > limit:
+                raise HTTPException(401, f"a body of over {limit:,} bytes needs a valid token")
+            if size > limit:
+                raise HTTPException(413, f"the body is over {limit:,} bytes. Send it in parts")
 
         async def limited() -> Message:
             nonlocal received
-            if max(received, int(headers.get("content-length", 0))) <= limit:
-                message = await receive()
-                received += len(message.get("body", b""))
-                if received <= limit:
-                    return message
-            hint = "Send it in parts" if limit == MAX_BODY_BYTES else "Send a token with it"
-            raise HTTPException(413, f"the body is over the limit of {limit:,} bytes. {hint}")
+            await require_room(int(request.headers.get("content-length", 0)))
+            message = await receive()
+            received += len(message.get("body", b""))
+            await require_room(received)
+            return message
 
         return await self._app(scope, limited, send)
+
+
+def _has_token(request: Request) -> bool:
+    secret = request.headers.get("authorization", "").partition(" ")[2].strip()
+    with request.app.state.backend.database.read() as session:
+        return tokens.holder(session, sha256(secret)) is not None

@@ -2,18 +2,29 @@
 
 import logging
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from sqlalchemy.exc import DBAPIError, IntegrityError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from app.api.common import json_reply
 from app.core.errors import CallshotError
+from app.core.wire import PATTERN_ADVICE
 
-_HTTP_CODES = {404: "not_found", 405: "method_not_allowed", 413: "too_large"}
-_EXPECTED = (CallshotError, RequestValidationError, HTTPException, DBAPIError, PoolTimeoutError)
+_HTTP_CODES = {
+    401: "unauthenticated",
+    404: "not_found",
+    405: "method_not_allowed",
+    413: "too_large",
+}
+_EXPECTED = (
+    CallshotError, RequestValidationError, HTTPException, ClientDisconnect,
+    DBAPIError, PoolTimeoutError,
+)  # fmt: skip
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +58,11 @@ def explain(request: Request, failure: Exception) -> CallshotError:
             return failure
         case RequestValidationError():
             return CallshotError("invalid_request", _what_is_invalid(request, failure))
+        case ClientDisconnect():
+            return CallshotError("invalid_request", "The body broke off, so nothing was stored.")
+        case HTTPException(status_code=400) if isinstance(failure.__cause__, DBAPIError):
+            # FastAPI blames the body for whatever fails while it is read.
+            return explain(request, failure.__cause__)
         case HTTPException():
             code = _HTTP_CODES.get(failure.status_code, "invalid_request")
             return CallshotError(code, f"{request.method} {request.url.path}: {failure.detail}.")
@@ -70,12 +86,13 @@ def _what_is_invalid(request: Request, failure: RequestValidationError) -> str:
     problems = failure.errors()
     if isinstance(failure.body, bytes) and "json" not in request.headers.get("content-type", ""):
         return "Send the body as JSON, with the header `Content-Type: application/json`."
-    return " ".join(
-        f"{'.'.join(map(str, problem['loc'][1:])) or problem['loc'][0]}: "
-        + (
-            "Give a commit id as `git rev-parse HEAD` prints it, not a branch or tag."
-            if problem["loc"][-1] == "commit" and problem["type"] == "string_pattern_mismatch"
-            else f"{problem['msg']}."
-        )
-        for problem in problems[:10]
-    )
+    if problems[0]["type"] == "json_invalid":
+        cause, place = problems[0]["ctx"]["error"], problems[0]["loc"][-1]
+        return f"The body is not valid JSON: {cause}, at character {place}."
+    return " ".join(map(_complaint, problems[:10]))
+
+
+def _complaint(problem: dict[str, Any]) -> str:
+    field = ".".join(map(str, problem["loc"][1:])) or problem["loc"][0]
+    pattern = problem.get("ctx", {}).get("pattern")
+    return f"{field}: {PATTERN_ADVICE.get(pattern, problem['msg'].removeprefix('Value error, '))}."

@@ -29,6 +29,7 @@ def revoke_token(backend: Stores, name: Slug) -> None:
     """Takes effect at once."""
     with backend.database.write() as session:
         tokens.revoke(session, name)
+        tokens.require_another_admin(session)
 
 
 @router.get("/me", dependencies=[needs("reader", "researcher", "worker")])

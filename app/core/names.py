@@ -1,7 +1,7 @@
 """Rules for the names and addresses that users supply."""
 
 import re
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from app.core.errors import CallshotError
 from app.core.metrics import Params, spell
@@ -11,7 +11,9 @@ MAX_PATH_BYTES = 1000
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _URL = re.compile(
-    r"(https?|git|ssh)://([^/\s]*@)?[\w\[][^\s?#]*"  # a host never starts with `-`
+    # Neither a user nor a host starts with `-`, which ssh would take for an option.
+    r"(https?|git|ssh)://((?!-|%2[dD]|\[)[^/\s?#]*@)?"
+    r"(\w[\w.-]*|\[[0-9a-fA-F:.]+\])(:\d*)?(/[^\s?#]*)?"
     r"|(\w[\w.-]*@)?\w[\w.-]*:(?!:|-|//)\S+"  # scp style
     r"|(file://)?/.*"
 )
@@ -40,13 +42,20 @@ def remote_url(url: str) -> str:
         raise CallshotError(
             "invalid_request",
             "That is not a git remote. Give an https://, ssh:// or git:// URL, "
-            "user@host:path, or an absolute path on the server.",
+            "user@host:path, or an absolute path on the server. "
+            "In a password, write `/`, `?` and `#` as %2F, %3F and %23.",
         )
     return url
 
 
 def without_credentials(text: str) -> str:
     return _CREDENTIALS.sub("", text)
+
+
+def split_password(url: str) -> tuple[str, str, str] | None:
+    """The bare URL, the user and the password, if this is an HTTP URL with a password."""
+    parts = re.fullmatch(r"(https?://)([^/:]*):([^/]*)@(.+)", url)
+    return (parts[1] + parts[4], unquote(parts[2]), unquote(parts[3])) if parts else None
 
 
 def remote_identity(url: str) -> str:

@@ -13,6 +13,7 @@ LEASE_HEADER = "Callshot-Lease"
 WAKE_TASK = "callshot.wake"
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
+Seconds = Annotated[float, Field(gt=-1e12, lt=1e12)]  # so that no sum of them overflows
 
 # crashed: a trial's own fault. failed: the job could not start. released: the worker stood down.
 Ending = Literal["crashed", "failed", "released", "cancelled", "killed"]
@@ -49,7 +50,7 @@ class Health(Message):
 
 class Presence(Message):
     boot: Slug = Field(description="New with each start: the jobs of earlier starts are lost.")
-    hostname: Line
+    hostname: Annotated[Line, Field(max_length=255)]
     slots: Annotated[int, Field(ge=1, le=4096)]
     memory: Count
     health: Health
@@ -93,8 +94,8 @@ class Claim(BaseModel):
 class TrialResult(Message):
     position: Count
     metrics: dict[str, Any]
-    wall_seconds: FiniteFloat
-    cpu_seconds: FiniteFloat
+    wall_seconds: Seconds
+    cpu_seconds: Seconds
 
 
 class TrialCurve(Message, Curve):

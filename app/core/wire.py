@@ -8,19 +8,25 @@ from app.core.names import SLUG
 
 MAX_POINTS_PER_REQUEST = 1_000_000
 
+_COMMIT, _LINE, _TEXT = r"^[0-9a-fA-F]{7,64}$", r"^[^\x00-\x1f]+$", r"^[^\x00]+$"
+PATTERN_ADVICE = {
+    SLUG: "Use up to 100 letters, digits, `.`, `_` and `-`, starting with a letter or digit",
+    _COMMIT: "Give a commit id as `git rev-parse HEAD` prints it, not a branch or tag",
+    _LINE: "Give one line of text",
+    _TEXT: "Give some text, without NUL characters",
+}
+
 Role = Literal["admin", "researcher", "worker", "reader"]
 RunKind = Literal["pilot", "confirmatory", "replication"]
 
 Slug = Annotated[str, StringConstraints(pattern=SLUG)]
 Commit = Annotated[
     str,
-    StringConstraints(pattern=r"^[0-9a-fA-F]{7,64}$", to_lower=True),
+    StringConstraints(pattern=_COMMIT, to_lower=True),
     Field(description="A commit id, as `git rev-parse HEAD` prints it."),
 ]
-Line = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=1000)]
-Reason = Annotated[
-    str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00]+$", max_length=4000)
-]
+Line = Annotated[str, StringConstraints(pattern=_LINE, max_length=1000)]
+Reason = Annotated[str, StringConstraints(strip_whitespace=True, pattern=_TEXT, max_length=4000)]
 Step = Annotated[int, Field(ge=-(2**53), le=2**53)]
 
 

@@ -3,7 +3,7 @@
 import secrets
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, exists, select
 from sqlalchemy.orm import Session
 
 from app.core.errors import CallshotError
@@ -12,6 +12,7 @@ from app.core.protocol import Assignment, Claim, Health, Limits, Presence
 from app.services import attempts, ledger, plans, workers
 from app.services.access import Caller, lock_run
 from app.services.backend import Backend
+from app.store.database import insert_new
 from app.store.tables import Attempt, Job, Run, Worker, now
 
 
@@ -44,6 +45,12 @@ def claim(backend: Backend, caller: Caller, instance: str, presence: Presence) -
                 return _lease(backend, session, worker, run, job, free.slots, presence.health)
 
 
+def any_overdue(backend: Backend) -> bool:
+    overdue = exists().where(Attempt.ended_at.is_(None), Attempt.lease_expires_at < now())
+    with backend.database.read() as session:
+        return bool(session.scalar(select(overdue)))
+
+
 def expire(backend: Backend) -> None:
     _take_back(backend, Attempt.lease_expires_at < now(), "The worker's lease expired.")
 
@@ -67,12 +74,14 @@ def _seen(session: Session, caller: Caller, instance: str, presence: Presence) -
     """Locks the worker's row, so that two claims cannot be given the same slot."""
     host = caller.host or presence.hostname
     mine = select(Worker).where(Worker.host == host, Worker.instance == instance)
-    worker = session.scalar(mine.with_for_update(key_share=True))
-    worker = worker or Worker(host=host, instance=instance, boot=presence.boot)
-    worker.slots, worker.memory = presence.slots, presence.memory
-    worker.health, worker.seen_at = presence.health.model_dump(), now()
-    session.add(worker)
-    session.flush()
+    locked = mine.with_for_update(key_share=True)
+    facts = {**presence.model_dump(include={"slots", "memory", "health"}), "seen_at": now()}
+    if (worker := session.scalar(locked)) is None:
+        # A new worker's slots all ask at once.
+        insert_new(session, Worker, [dict(facts, host=host, instance=instance, boot=presence.boot)])
+        worker = session.scalars(locked).one()
+    for name, value in facts.items():
+        setattr(worker, name, value)
     return worker
 
 

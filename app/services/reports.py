@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from tempfile import TemporaryFile
+from typing import IO, Any
 
 from sqlalchemy.orm import Session
 
 from app.core.errors import CallshotError
 from app.core.ledger import canonical, sha256
 from app.core.protocol import Order, Report, TrialResult, reported_metrics
-from app.git.repository import Repository
 from app.services import attempts, curves, leases, plans, results, verdicts
 from app.services.access import lock_run
 from app.services.backend import Backend
@@ -25,7 +25,7 @@ def receive(backend: Backend, run_id: int, lease: str, report: Report) -> Order:
         attempt = leases.held_attempt(session, run, lease)
         attempt.lease_expires_at = leases.renewed(backend)
         if report.environment:
-            _store_environment(session, attempt, canonical(report.environment))
+            _store_environment(session, attempt, report.environment)
         if report.log:
             chunk = {"attempt_id": attempt.id, "offset": report.log_offset, "text": report.log}
             insert_new(session, LogChunk, [chunk])
@@ -58,18 +58,24 @@ def source_pack(backend: Backend, run_id: int, lease: str) -> Iterator[bytes]:
             raise CallshotError("not_found", f"There is no run {run_id}.")
         leases.held_attempt(session, run, lease)
         mirror = backend.mirror(run.study.repository)
-    return _packed(mirror.repository, run.commit)
+    # Packed before the reply starts, so that a failure can still be a problem document.
+    pack = TemporaryFile(dir=backend.settings.home)  # noqa: SIM115
+    mirror.repository.pack_snapshot(run.commit, pack)
+    return _streamed(pack)
 
 
-def _packed(repository: Repository, commit: str) -> Iterator[bytes]:
-    with TemporaryFile(dir=repository.path) as pack:
-        repository.pack_snapshot(commit, pack)
-        pack.seek(0)
-        while chunk := pack.read(CHUNK_BYTES):
+def _streamed(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while chunk := file.read(CHUNK_BYTES):
             yield chunk
 
 
-def _store_environment(session: Session, attempt: Attempt, body: str) -> None:
+def _store_environment(session: Session, attempt: Attempt, environment: dict[str, Any]) -> None:
+    try:
+        body = canonical(environment)
+    except TypeError as error:
+        raise CallshotError("invalid_request", f"environment: {error}.") from None
     insert_new(session, Environment, [{"sha256": sha256(body), "body": body}])
     attempt.environment = sha256(body)
 

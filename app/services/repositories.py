@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import or_, select
+from sqlalchemy import ColumnElement, and_, or_, select
 from sqlalchemy.orm import Session
 
 from app.core.errors import CallshotError
@@ -15,14 +15,8 @@ from app.store.tables import Repository
 def register(backend: Backend, request: NewRepository) -> Repository:
     repository = _reachable(backend, request.name, request.url)
     with backend.database.write() as session:
-        same = or_(Repository.name == repository.name, Repository.identity == repository.identity)
-        # One remote under two names would hide its studies from each other's links.
-        if taken := session.scalar(select(Repository).where(same)):
-            raise CallshotError(
-                "already_exists",
-                f"{without_credentials(taken.url)} is already registered as {taken.name}. "
-                "Use that name for it, and a new name for any other remote.",
-            )
+        same = or_(Repository.name == request.name, Repository.identity == repository.identity)
+        _refuse_if_registered(session, same)
         session.add(repository)
     return repository
 
@@ -32,6 +26,8 @@ def change_url(backend: Backend, name: str, url: str) -> Repository:
     moved = _reachable(backend, name, url)
     with backend.database.write() as session:
         repository = named(session, name)
+        same = and_(Repository.name != name, Repository.identity == moved.identity)
+        _refuse_if_registered(session, same)
         repository.url, repository.identity = moved.url, moved.identity
     return repository
 
@@ -52,6 +48,16 @@ def listing(session: Session) -> list[dict[str, Any]]:
 
 def view(repository: Repository) -> dict[str, Any]:
     return {"name": repository.name, "url": without_credentials(repository.url)}
+
+
+def _refuse_if_registered(session: Session, same: ColumnElement[bool]) -> None:
+    """One remote under two names would hide its studies from each other's links."""
+    if taken := session.scalar(select(Repository).where(same)):
+        raise CallshotError(
+            "already_exists",
+            f"{without_credentials(taken.url)} is already registered as {taken.name}. "
+            "Use that name for it, and a new name for any other remote.",
+        )
 
 
 def _reachable(backend: Backend, name: str, url: str) -> Repository:

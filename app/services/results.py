@@ -7,10 +7,12 @@ import orjson
 from sqlalchemy import exists, insert, select
 from sqlalchemy.orm import Session
 
+from app.core.contract import Grid
 from app.core.errors import CallshotError
 from app.core.ledger import canonical, result_line, results_digest
 from app.core.metrics import Metrics, label, same_metrics
-from app.core.table import read_table
+from app.core.table import Row, read_table
+from app.core.table.records import read_records, refusal
 from app.services import ledger, plans, verdicts
 from app.services.access import Caller, lock_run, readable_run, require_owner, require_role
 from app.services.backend import Backend
@@ -33,6 +35,7 @@ def upload(backend: Backend, caller: Caller, run_id: int, table: bytes) -> dict[
         require_uploader(caller, run)
         grid = plans.grid_of(run)
     rows = read_table(table, grid)
+    _refuse_blank_rows(table, grid, rows)
     with backend.database.write() as session:
         run = lock_run(session, run_id)
         stored = _stored_between(session, run, [row.position for row in rows])
@@ -112,6 +115,19 @@ def record(
     else:
         # A typo that crashes everything must stay mendable, under `on_crash: missing` too.
         run.stop_reason = "Every trial crashed."
+
+
+def _refuse_blank_rows(table: bytes, grid: Grid, rows: list[Row]) -> None:
+    """A half-filled sheet has rows for trials yet to run, and a null could never be taken back."""
+    if all(any(value is not None for value in row.metrics.values()) for row in rows):
+        return
+    for line, cells, is_text in read_records(table, [*grid.factors, *grid.metrics]):
+        if is_text and not any(cells[name].strip() for name in cells.keys() - grid.factors):
+            raise refusal(
+                line,
+                "every metric is empty. Leave the row out until its trial has run, "
+                "or write `null` if the trial ran and gave nothing.",
+            )
 
 
 def _stored_between(session: Session, run: Run, positions: list[int]) -> dict[int, str]:

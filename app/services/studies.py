@@ -7,17 +7,26 @@ from sqlalchemy.orm import Session
 
 from app.core.contract import Contract
 from app.core.errors import CallshotError
-from app.core.ledger import GENESIS
+from app.core.ledger import GENESIS, sha256
 from app.core.names import relative_path
 from app.core.rules import check_rules
 from app.core.wire import NewAmendment, NewStudy, StudyChange
 from app.git.freeze import Freeze, entry_file, is_under, read_freeze
 from app.git.gate import require_descendant
-from app.services import ledger, plans, repositories, runs
-from app.services.access import Caller, find_study, lock_study, owned_study, require_role
+from app.services import ledger, plans, repositories, runs, tokens
+from app.services.access import (
+    Caller,
+    find_study,
+    lock_study,
+    owned_study,
+    require_owner,
+    require_role,
+)
 from app.services.backend import Backend
 from app.store.mirrors import Mirror
 from app.store.tables import Study, Verdict, Version
+
+_LONGEST_ENTRY_POINT = 500
 
 
 def freeze(backend: Backend, caller: Caller, request: NewStudy) -> Version:
@@ -86,6 +95,8 @@ def change(backend: Backend, caller: Caller, slug: str, request: StudyChange) ->
         owned_study(session, caller, slug)
         session.expire_all()
         study = lock_study(session, slug)
+        require_owner(caller, study)  # asked again, now that the owners cannot change
+        tokens.require_possible_owners(session, set(request.owners or ()) - set(study.owners))
         if changes := request.model_dump(exclude_none=True):
             for name, value in changes.items():
                 setattr(study, name, value)
@@ -167,11 +178,12 @@ def _pin(session: Session, slug: str) -> tuple[Contract, dict[str, Any]]:
 
 def _entry_point(mirror: Mirror, frozen: Freeze) -> str | None:
     contract = frozen.contract
+    entry = contract.run if contract else None
     if contract and contract.command:
-        return entry_file(mirror.repository, frozen.commit, contract) or shlex.join(
-            contract.command
-        )
-    return contract.run if contract else None
+        script = entry_file(mirror.repository, frozen.commit, contract)
+        entry = script or shlex.join(contract.command)
+    # It is only ever compared, and PostgreSQL cannot index long text.
+    return sha256(entry) if entry and len(entry) > _LONGEST_ENTRY_POINT else entry
 
 
 def _record_version(

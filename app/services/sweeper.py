@@ -7,12 +7,13 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING
 
 from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
 
 from app.core.protocol import WAKE_TASK, queue_name
 from app.services import leases, verdicts, workers
@@ -36,7 +37,7 @@ def running(backend: Backend) -> Iterator[None]:
     stop = threading.Event()
     threads = [
         threading.Thread(target=loop, args=(backend, stop), name=loop.__name__, daemon=True)
-        for loop in (_keep_books, _keep_waking)
+        for loop in (_keep_expiring, _keep_deciding, _keep_waking)
     ]
     for thread in threads:
         thread.start()
@@ -49,20 +50,27 @@ def running(backend: Backend) -> Iterator[None]:
             thread.join(timeout=5)
 
 
-def _keep_books(backend: Backend, stop: threading.Event) -> None:
+def _keep_expiring(backend: Backend, stop: threading.Event) -> None:
     healthy_since = last_sweep = time.monotonic()
     while not stop.wait(INTERVAL_SECONDS):
         try:
-            owed = _owed_verdicts(backend)
+            overdue = leases.any_overdue(backend)
             previous_sweep, last_sweep = last_sweep, time.monotonic()
             if last_sweep - previous_sweep > _OUTAGE_SECONDS:
                 healthy_since = last_sweep
             # Workers cannot renew during an outage, so they get a full lease after it.
-            if last_sweep - healthy_since > backend.settings.lease_seconds:
+            if overdue and last_sweep - healthy_since > backend.settings.lease_seconds:
                 leases.expire(backend)
         except Exception as error:
             log.warning("sweep failed", extra={"cause": repr(error)})
-            continue
+
+
+def _keep_deciding(backend: Backend, stop: threading.Event) -> None:
+    """A thread of its own, since a large verdict takes long enough to pass for an outage."""
+    while not stop.wait(INTERVAL_SECONDS):
+        owed = []
+        with suppress(SQLAlchemyError):  # the other loops report outages
+            owed = _owed_verdicts(backend)
         for run_id in owed:
             try:
                 verdicts.decide(backend, run_id)
@@ -73,7 +81,7 @@ def _keep_books(backend: Backend, stop: threading.Event) -> None:
 def _owed_verdicts(backend: Backend) -> list[int]:
     owed = select(Run.id).where(Run.state == "deciding", Run.ended_at < now() - _VERDICT_OVERDUE)
     with backend.database.read() as session:
-        return list(session.scalars(owed))
+        return [run_id for run_id in session.scalars(owed) if run_id not in backend.deciding]
 
 
 def _keep_waking(backend: Backend, stop: threading.Event) -> None:

@@ -3,13 +3,14 @@
 import secrets
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, exists, select
 from sqlalchemy.orm import Session
 
 from app.core.errors import CallshotError
 from app.core.ledger import sha256
 from app.core.wire import NewToken
-from app.services.access import Caller
+from app.services.access import ANONYMOUS, Caller
+from app.services.ledger import SERVICE
 from app.store.tables import Token, now
 
 _LIVE = Token.revoked_at.is_(None)
@@ -35,6 +36,10 @@ def holder(session: Session, digest: str) -> Caller | None:
 
 def create(session: Session, request: NewToken) -> str:
     """Returns the secret, which is never shown again."""
+    if request.name in (ANONYMOUS.name, SERVICE):
+        raise CallshotError(
+            "invalid_request", f"The name {request.name} is the service's own. Choose another."
+        )
     if _named(session, request.name):
         raise CallshotError(
             "already_exists",
@@ -58,6 +63,23 @@ def revoke(session: Session, name: str) -> None:
     if token is None:
         raise CallshotError("not_found", f"There is no token named {name}.")
     token.revoked_at = now()
+
+
+def require_another_admin(session: Session) -> None:
+    """Call after revoking, so that the service is never left without an admin."""
+    if not session.scalar(select(exists().where(Token.role == "admin", _LIVE))):
+        raise CallshotError(
+            "invalid_request", "This is the last admin token. Create another one first."
+        )
+
+
+def require_possible_owners(session: Session, names: set[str]) -> None:
+    """A mistyped name would hand the study to nobody, or to whoever later gets that name."""
+    known = select(Token.name).where(_LIVE, Token.role.in_(("admin", "researcher")))
+    if unknown := names.difference(session.scalars(known)):
+        raise CallshotError(
+            "invalid_request", f"owners: no researcher or admin has a token named {min(unknown)}."
+        )
 
 
 def listing(session: Session) -> list[dict[str, Any]]:

@@ -21,7 +21,7 @@ from app.store.tables import Job, Result, Run
 
 _CACHED_TRIALS = 250_000
 _COMPARISONS = {"<=": le, ">=": ge, "!=": ne, "<": lt, ">": gt, "=": eq}
-_CONDITION = re.compile(r"(.+?)(<=|>=|!=|<|>|=)\s*(-?\d+\.?\d*(?:[eE][-+]?\d+)?)")
+_CONDITION = re.compile(r"(.+?)(<=|>=|!=|<|>|=)\s*(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
 
 
 class TrialRow(TypedDict):
@@ -165,7 +165,7 @@ def _rows(session: Session, run: Run, start: int, end: int) -> list[TrialRow]:
         Result.position, Result.metrics, Result.crashed, Result.attempt_id,
         Result.wall_seconds, Result.cpu_seconds,
     ).where(Result.run_id == run.id, Result.position.between(start, end - 1))  # fmt: skip
-    stored = {position: facts for position, *facts in session.connection().execute(query).all()}
+    stored: dict[int, Any] = {row[0]: row[1:] for row in session.connection().execute(query).all()}
     unfinished = _unfinished_states(session, run)
     idle = "waiting" if run.state == "open" else "missing"
     rows: list[TrialRow] = []

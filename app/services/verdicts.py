@@ -19,6 +19,14 @@ from app.store.tables import Result, Run, Study, Verdict, Version, now
 
 def decide(backend: Backend, run_id: int) -> None:
     """Writes an owed verdict. The rules run outside the write lock, since they may take seconds."""
+    backend.deciding.add(run_id)
+    try:
+        _decide(backend, run_id)
+    finally:
+        backend.deciding.discard(run_id)
+
+
+def _decide(backend: Backend, run_id: int) -> None:
     with backend.database.read() as session:
         run = session.get_one(Run, run_id)
         if run.state != "deciding":
@@ -133,7 +141,8 @@ def _provenance(
         "sha256": version.sha256,
         "freeze_commit": version.commit,
         "frozen_at": version.created_at,
-        "has_text_below": version.has_text_below,
+        # An amendment that removes such text does not unsay it.
+        "has_text_below": any(each.has_text_below for each in plans.all_versions(session, study)),
         "source_commit": run.commit if run else None,
         "submitted_at": run.created_at if run else None,
         "uses": version.uses,

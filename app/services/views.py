@@ -3,7 +3,7 @@
 import difflib
 from typing import Any
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import ColumnElement, func, or_, select
 from sqlalchemy.orm import Session
 
 from app.services import history, plans, workers
@@ -20,7 +20,7 @@ def study_page(
     session: Session, caller: Caller, search: str, after: int, limit: int
 ) -> dict[str, Any]:
     """Newest first. `after` counts the studies to skip."""
-    conditions = []
+    conditions: list[ColumnElement[bool]] = []
     if not caller.reads_everything:
         if not has_published(session):
             require_role(caller, "reader", "researcher")
@@ -45,6 +45,7 @@ def study(session: Session, study: Study) -> dict[str, Any]:
         "repository": study.repository.name,
         "owners": study.owners,
         **version(versions[-1], None),
+        "has_text_below": any(each.has_text_below for each in versions),
         "versions": list(map(version, versions, [None, *versions])),
         "runs": [history.run_summary(run) for run in runs],
         "linked": history.linked(session, study),

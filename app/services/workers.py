@@ -67,6 +67,8 @@ def run_note(backend: Backend, session: Session, run: Run) -> str | None:
     """Why a run is not moving, when there is a reason to give."""
     if run.state != "open":
         return run.stop_reason
+    if not run.total:
+        return "The document has no contract, so this run takes only artefacts."
     if run.external:
         return "Waiting for uploads. Send them with `callshot upload`."
     if not session.scalar(select(_JOB_WAITS).select_from(Run).where(Run.id == run.id)):

@@ -8,13 +8,16 @@ from pathlib import Path
 from filelock import FileLock
 
 from app.core.errors import CallshotError
-from app.core.names import without_credentials
+from app.core.names import split_password, without_credentials
 from app.git.command import git, readable
 from app.git.repository import Repository
 
 # Outside refs/heads and refs/tags, a branch named like a short id can never stand in for it.
 _PUSHED = "refs/pushed"
 _REFSPECS = (f"+refs/heads/*:{_PUSHED}/heads/*", f"+refs/tags/*:{_PUSHED}/tags/*")
+_CREDENTIAL_HELPER = (
+    """!f() { printf 'username=%s\\npassword=%s\\n' "$REMOTE_USER" "$REMOTE_PASSWORD"; }; f"""
+)
 
 
 class Mirror:
@@ -47,6 +50,11 @@ class Mirror:
     def _locked(self) -> Iterator[None]:
         """Concurrent fetches into one repository fail on each other's ref locks."""
         with FileLock(f"{self.repository.path}.lock"):
+            # Nobody else writes here, so git's own locks are left over from a crash.
+            for folder in ("refs", "objects/info"):
+                for stale in (self.repository.path / folder).rglob("*.lock"):
+                    stale.unlink(missing_ok=True)
+            (self.repository.path / "packed-refs.lock").unlink(missing_ok=True)
             yield
 
     def _fetch(self) -> None:
@@ -73,14 +81,10 @@ class Mirror:
         return bool(reaching.stdout)
 
     def _ask_remote(self, *arguments: str) -> str:
-        # In the environment, the URL's credentials stay out of `ps` and off the disk.
-        settings = {"remote.origin.url": self._url, "core.fsync": "committed"}
-        variables = {"GIT_CONFIG_COUNT": str(len(settings))}
-        for index, (key, value) in enumerate(settings.items()):
-            variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        variables = self._remote_variables()
         # Run at the root, so that a checkout around the service lends no `origin` of its own.
         done = git("-C", "/", *arguments, variables=variables, user_settings=True, ok=range(256))
-        complaint = self._redacted(readable(done.stderr).strip())
+        complaint = without_credentials(readable(done.stderr).strip())
         if "shallow roots are not allowed" in complaint:
             raise CallshotError(
                 "shallow_repository",
@@ -94,9 +98,20 @@ class Mirror:
             )
         return readable(done.stdout)
 
-    def _redacted(self, text: str) -> str:
-        text = without_credentials(text)
-        if self._url.startswith("http") and self._url != without_credentials(self._url):
-            credentials = self._url.partition("://")[2].partition("/")[0].rpartition("@")[0]
-            text = text.replace(credentials.rpartition(":")[2] or credentials, "***")
-        return text
+    def _remote_variables(self) -> dict[str, str]:
+        """In the environment, a password stays out of `ps`, of git's messages and off the disk."""
+        url, variables = self._url, {}
+        settings = [("core.fsync", "committed")]
+        if private := split_password(url):
+            url, variables["REMOTE_USER"], variables["REMOTE_PASSWORD"] = private
+            # The empty helper turns off the user's own, which would save the password. Ours
+            # answers for this server alone, so a redirect elsewhere gets nothing.
+            server = "/".join(url.split("/")[:3])
+            settings += [
+                ("credential.helper", ""),
+                (f"credential.{server}.helper", _CREDENTIAL_HELPER),
+            ]
+        settings.append(("remote.origin.url", url))
+        for index, (key, value) in enumerate(settings):
+            variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        return {**variables, "GIT_CONFIG_COUNT": str(len(settings))}

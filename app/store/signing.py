@@ -42,7 +42,7 @@ class SigningKey:
     def sign(self, statement: Mapping[str, Any]) -> dict[str, Any]:
         # Imported on first use: securesystemslib would add a tenth to the service's start.
         from securesystemslib.dsse import Envelope
-        from securesystemslib.signer import CryptoSigner
+        from securesystemslib.signer import CryptoSigner  # type: ignore[attr-defined]
 
         envelope = Envelope(canonical(statement).encode(), PAYLOAD_TYPE, {})
         envelope.sign(CryptoSigner(self._private))
