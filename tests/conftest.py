@@ -90,7 +90,9 @@ def sqlite_url(home, sqlite_template):
 @pytest.fixture
 def postgresql_url(postgres, postgres_template):
     """A migrated, empty database."""
-    return postgres.url(postgres.create(postgres_template))
+    name = postgres.create(postgres_template)
+    yield postgres.url(name)
+    postgres.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture

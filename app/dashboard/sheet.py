@@ -7,26 +7,32 @@ from functools import cached_property
 from itertools import groupby, product
 from typing import NamedTuple
 
+import orjson
 from markupsafe import Markup, escape
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.core.contract import Block
 from app.core.contract.grid import Level
-from app.core.metrics import Params, Value, spell
+from app.core.metrics import Metrics, Params, Value, spell
 from app.dashboard import design
 from app.dashboard.choices import Choices
 from app.dashboard.design import Roles
 from app.dashboard.formats import aligned
 from app.dashboard.tones import tone
 from app.services import plans, trials
-from app.services.trials import TrialRow
-from app.store.tables import Run
+from app.store.tables import Result, Run
 
 ROWS_PER_PAGE = 100
 COLUMNS_PER_PAGE = 12
 
 Key = tuple[Level | None, ...]
 """Levels of some factors, with None where a block lacks the factor."""
+
+
+class Results(NamedTuple):
+    metrics: list[Metrics]
+    state: Callable[[int], str]
 
 
 class Summary(NamedTuple):
@@ -37,13 +43,14 @@ class Summary(NamedTuple):
 class Row(NamedTuple):
     panel: Params
     name: str
-    trials: dict[Key, TrialRow]
+    positions: dict[Key, int]
     numbers: list[float]
     summary: Summary | None
 
 
 @dataclass
 class Sheet:
+    results: Results
     roles: Roles
     registered: list[str]
     exploratory: list[str]
@@ -68,7 +75,7 @@ class Sheet:
         """How to read the dot plot."""
         dots = f"one dot per {' × '.join(self.roles.repeats) or 'trial'}"
         sd = "population" if self.is_population_sd else "sample"
-        return f"{dots}, with mean ± {sd} SD" if self.has_means else dots
+        return f"{dots}; the line and band are mean ± {sd} SD" if self.has_means else dots
 
     @property
     def has_means(self) -> bool:
@@ -81,29 +88,26 @@ class Sheet:
 
     def cells(self, row: Row, run_id: int) -> Markup:
         """Made here and not in the template, since a page can have over a thousand."""
-        return Markup("".join(self._cell(row.trials.get(key), run_id) for key in self.columns))
+        return Markup("".join(self._cell(row.positions.get(key), run_id) for key in self.columns))
 
-    def _cell(self, trial: TrialRow | None, run_id: int) -> str:
-        if trial is None:
+    def _cell(self, position: int | None, run_id: int) -> str:
+        if position is None:
             return "<td></td>"
-        link = f'<a href="/runs/{run_id}/trials/{trial["position"]}">'
-        if trial["state"] != "finished":
-            return f'<td class="{tone(trial["state"])}">{link}{trial["state"]}</a></td>'
-        value = trial["metrics"].get(self.metric or "", "–")
+        link = f'<a href="/runs/{run_id}/trials/{position}">'
+        if (state := self.results.state(position)) != "finished":
+            return f'<td class="{tone(state)}">{link}{state}</a></td>'
+        value = self.results.metrics[position].get(self.metric or "", "–")
         return f"<td>{link}{escape(self.show(value)[:40])}</a></td>"
 
 
 def read(session: Session, run: Run, choices: Choices) -> Sheet:
     contract, grid = plans.required_contract(run.version), plans.grid_of(run)
-    table = trials.table(session, run)
+    results = _results(session, run)
     roles = design.roles(contract, grid, choices.columns)
     blocks = list(choices.blocks(grid))
     registered = list(dict.fromkeys(name for _, block, _ in blocks for name in block.metrics))
-    exploratory = [
-        name
-        for name in trials.metric_names(grid, [table[at] for at in choices.positions(grid)])
-        if name not in grid.metrics
-    ]
+    reported = set().union(*(results.metrics[at] for at in choices.positions(grid)))
+    exploratory = sorted(reported.difference(grid.metrics))
     metrics = registered + exploratory
     metric = choices.metric if choices.metric in metrics else None
     metric = metric or design.leading_metric(contract, metrics)
@@ -115,10 +119,8 @@ def read(session: Session, run: Run, choices: Choices) -> Sheet:
     is_population = design.uses_population_sd(contract)
     rows = []
     for key, spans in places[choices.after : choices.after + ROWS_PER_PAGE]:
-        own = {
-            column: table[base + offset] for base, columns in spans for column, offset in columns
-        }
-        values = [trial["metrics"].get(metric or "") for trial in own.values()]
+        own = {column: base + offset for base, columns in spans for column, offset in columns}
+        values = [results.metrics[at].get(metric or "") for at in own.values()]
         numbers = [float(value) for value in values if isinstance(value, int | float)]
         # As in the rules, one undefined value leaves the mean undefined: nothing is dropped.
         has_mean = is_complete and len(numbers) == len(values)
@@ -126,8 +128,9 @@ def read(session: Session, run: Run, choices: Choices) -> Sheet:
         name = "all" if key[-1] is None else spell(key[-1])
         summary = _summary(numbers, is_population) if has_mean else None
         rows.append(Row(panel, name, own, numbers, summary))
-    columns = list(dict.fromkeys(column for row in rows for column in row.trials))
+    columns = list(dict.fromkeys(column for row in rows for column in row.positions))
     return Sheet(
+        results=results,
         roles=roles,
         registered=registered,
         exploratory=exploratory,
@@ -139,6 +142,21 @@ def read(session: Session, run: Run, choices: Choices) -> Sheet:
         columns=columns[choices.column : choices.column + COLUMNS_PER_PAGE],
         column_count=len(columns),
     )
+
+
+def _results(session: Session, run: Run) -> Results:
+    """A complete run's table is cached. A live one is read often, so only what is shown is read."""
+    if run.done == run.total:
+        table = trials.table(session, run)
+        return Results([row["metrics"] for row in table], lambda at: table[at]["state"])
+    metrics: list[Metrics] = [{}] * run.total
+    states = trials.unfinished_states(session, run)
+    query = select(Result.position, Result.metrics, Result.crashed).where(Result.run_id == run.id)
+    for position, stored, crashed in session.connection().execute(query).all():
+        metrics[position] = orjson.loads(stored)
+        states[position] = "crashed" if crashed else "finished"
+    idle = "waiting" if run.state == "open" else "missing"
+    return Results(metrics, lambda at: states.get(at, idle))
 
 
 _Offsets = list[tuple[Key, int]]

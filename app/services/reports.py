@@ -58,6 +58,7 @@ def source_pack(backend: Backend, run_id: int, lease: str) -> Iterator[bytes]:
             raise CallshotError("not_found", f"There is no run {run_id}.")
         leases.held_attempt(session, run, lease)
         mirror = backend.mirror(run.study.repository)
+    mirror.restore(run.commit)
     # Packed before the reply starts, so that a failure can still be a problem document.
     pack = TemporaryFile(dir=backend.settings.home)  # noqa: SIM115
     mirror.repository.pack_snapshot(run.commit, pack)

@@ -166,7 +166,7 @@ def _rows(session: Session, run: Run, start: int, end: int) -> list[TrialRow]:
         Result.wall_seconds, Result.cpu_seconds,
     ).where(Result.run_id == run.id, Result.position.between(start, end - 1))  # fmt: skip
     stored: dict[int, Any] = {row[0]: row[1:] for row in session.connection().execute(query).all()}
-    unfinished = _unfinished_states(session, run)
+    unfinished = unfinished_states(session, run)
     idle = "waiting" if run.state == "open" else "missing"
     rows: list[TrialRow] = []
     for position, params, _ in (
@@ -188,7 +188,8 @@ def _rows(session: Session, run: Run, start: int, end: int) -> list[TrialRow]:
     return rows
 
 
-def _unfinished_states(session: Session, run: Run) -> dict[int, str]:
+def unfinished_states(session: Session, run: Run) -> dict[int, str]:
+    """By position, for the trials whose job is running or has been given up."""
     jobs = session.scalars(
         select(Job).where(Job.run_id == run.id, Job.state.in_(("running", "failed")))
     )

@@ -3,7 +3,8 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
@@ -69,6 +70,12 @@ def _sqlite_engine(url: URL) -> Engine:
         hide_parameters=True,
         connect_args={"isolation_level": None, "timeout": 60},
     )
+
+    @event.listens_for(engine, "do_connect")
+    def keep_private(*_: object) -> None:
+        # The file holds the passwords of remotes, and SQLite would let anyone read it.
+        with suppress(OSError):  # it exists, or SQLite is about to say why it cannot
+            Path(url.database or "").touch(0o600, exist_ok=False)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:

@@ -43,6 +43,11 @@ class Mirror:
         with self._locked():
             self.repository.git("update-ref", f"refs/pinned/{commit}", commit)
 
+    def restore(self, commit: str) -> None:
+        """Fetches a pinned commit again if the mirror has been lost."""
+        if not (self.repository.path.exists() and self.repository.find_commit(commit)):
+            self.pin(self.fetch_pushed(commit))
+
     def check_reachable(self) -> None:
         self._ask_remote("ls-remote", "origin", "HEAD")
 

@@ -15,22 +15,22 @@ from app.home import write_secret
 
 class SigningKey:
     def __init__(self, home: Path) -> None:
-        self._path = home / "signing-key.pem"
+        self.path = home / "signing-key.pem"
         self._public_path = home / "signing-key.pub"
 
     def create_if_missing(self) -> None:
-        if not self._path.exists():
+        if not self.path.exists():
             pem = Ed25519PrivateKey.generate().private_bytes(
                 serialization.Encoding.PEM,
                 serialization.PrivateFormat.PKCS8,
                 serialization.NoEncryption(),
             )
-            write_secret(self._path, pem)
+            write_secret(self.path, pem)
         self._public_path.write_text(self.public_pem)
 
     @cached_property
     def _private(self) -> Any:
-        return serialization.load_pem_private_key(self._path.read_bytes(), password=None)
+        return serialization.load_pem_private_key(self.path.read_bytes(), password=None)
 
     @property
     def public_pem(self) -> str:

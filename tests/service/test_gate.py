@@ -1,6 +1,7 @@
 """The gate, on real repositories that try each of git's ways to mislead."""
 
 import hashlib
+import shutil
 from functools import partial
 
 import pytest
@@ -172,7 +173,7 @@ def test_a_force_push_and_garbage_collection_lose_neither_freeze_nor_source(lab,
 
 @pytest.mark.parametrize("object_format", ["sha1", "sha256"])
 def test_attributes_change_neither_the_hash_nor_the_bytes_that_run(lab, tmp_path, object_format):
-    project = lab.project = Project(tmp_path / object_format, object_format)
+    lab.project = Project(tmp_path / object_format, object_format)
     files = {"study/trial.py": TRIAL + "# $Id$ $Format:%H$\n", "study/secret.py": "1\n"}
     attributes = "* text eol=crlf ident export-subst\nstudy/secret.py export-ignore\n"
     frozen = lab.freeze(files=files | {".gitattributes": attributes})
@@ -215,6 +216,17 @@ def test_lock_files_left_by_a_power_cut_do_not_block_the_mirror(lab, project):
     for name in ("refs/pushed/heads/main", "objects/info/commit-graphs/commit-graph-chain"):
         (mirror(lab).path / f"{name}.lock").touch()
     ok(lab.try_submit(project.commit()))
+
+
+def test_a_lost_mirror_is_fetched_again_for_a_worker_or_the_job_hears_why_not(lab, project):
+    run, job = lab.start(), lab.worker().claim()
+    shutil.rmtree(mirror(lab).path)
+    assert job.api.get(f"runs/{run}/source", headers=job.headers).content.startswith(b"PACK")
+
+    shutil.rmtree(mirror(lab).path)
+    project.git("commit", "--amend", "--message=Rewritten")
+    project.push()
+    refused(job.api.get(f"runs/{run}/source", headers=job.headers), "not_pushed")
 
 
 def test_an_unreachable_remote_is_no_refusal_and_loses_nothing(lab, project, tmp_path):

@@ -1,0 +1,123 @@
+"""Artefacts and curves."""
+
+import hashlib
+import resource
+from contextlib import contextmanager
+from random import Random
+
+import pytest
+
+from app.core.errors import CallshotError
+from app.services import curves
+from app.store.blobs import CHUNK_BYTES
+from tests.harness import EXTERNAL, ok, refused
+from tests.service.support import TRIALS, entries
+
+LARGE = Random(0).randbytes(2 * CHUNK_BYTES + 1)
+
+
+def stored_files(lab):
+    return [path for path in (lab.home / "artefacts").rglob("*") if path.is_file()]
+
+
+@contextmanager
+def disk_that_takes(size):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_an_artefact_is_stored_by_its_hash_and_never_overwritten(lab):
+    folder = f"runs/{lab.start(EXTERNAL)}/artefacts"
+    files = {"a/weights.npz": LARGE, "b/same é.npz": LARGE, "empty": b""}
+    for name, content in [*files.items()] * 2:
+        ok(lab.researcher.put(f"{folder}/{name}", content=content))
+    refused(lab.researcher.put(f"{folder}/empty", content=b"1"), "already_exists")
+
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    assert {item["name"]: item["sha256"] for item in lab.get(folder)["items"]} == hashes
+    assert {entry["name"]: entry["sha256"] for entry in entries(lab, "artefact")} == hashes
+    assert {name: lab.admin.get(f"{folder}/{name}").content for name in files} == files
+    assert [path.stat().st_size for path in stored_files(lab)].count(len(LARGE)) == 1
+
+    assert [item["name"] for item in lab.get(folder, prefix="b/")["items"]] == ["b/same é.npz"]
+    after = lab.get(folder, limit=2)["next"]
+    assert [item["name"] for item in lab.get(folder, after=after)["items"]] == ["empty"]
+
+
+def test_a_name_that_leaves_the_run_is_refused_and_a_page_is_only_ever_a_download(lab):
+    folder = f"runs/{lab.start(EXTERNAL)}/artefacts"
+    for name in (
+        "..%2Ftoken",
+        "%2Fetc%2Fhostname",
+        "a%2F..%2Fb",
+        "a%5Cb",
+        "a%00",
+        "a/",
+        "a" * 1001,
+    ):
+        refused(lab.researcher.put(f"{folder}/{name}", content=b"1"), "invalid_path")
+        refused(lab.researcher.get(f"{folder}/{name}"), "invalid_path")
+    assert stored_files(lab) == []
+
+    ok(lab.researcher.put(f"{folder}/%22.html", content=b"<script>"))
+    headers = lab.researcher.get(f"{folder}/%22.html").headers
+    assert headers["content-type"] == "application/octet-stream"
+    assert headers["content-disposition"] == "attachment; filename*=UTF-8''%22.html"
+
+
+def test_a_wrong_hash_an_oversized_file_and_a_full_disk_leave_nothing_behind(open_lab):
+    lab = open_lab(max_artefact_size=len(LARGE))
+    folder = f"runs/{lab.start(EXTERNAL)}/artefacts"
+    refused(lab.researcher.put(f"{folder}/a?sha256={'0' * 64}", content=b"1"), "hash_mismatch")
+    for content in (LARGE + b"1", iter([LARGE, b"1"])):
+        refused(lab.researcher.put(f"{folder}/a", content=content), "too_large")
+    with disk_that_takes(CHUNK_BYTES + 5):
+        refused(lab.researcher.put(f"{folder}/a", content=LARGE), "storage_full")
+    assert lab.get(folder)["items"] == stored_files(lab) == []
+
+
+def test_bytes_that_were_damaged_in_the_store_are_not_served(lab):
+    path = f"runs/{lab.start(EXTERNAL)}/artefacts/a"
+    ok(lab.researcher.put(path, content=b"true"))
+    (blob,) = stored_files(lab)
+    blob.write_bytes(b"fake")
+    with pytest.raises((CallshotError, RuntimeError)):  # the reply breaks off
+        lab.admin.get(path)
+    blob.unlink()
+    assert "lost" in refused(lab.admin.get(path), "not_found")
+
+
+def test_an_interrupted_attempt_s_file_is_kept_beside_the_next_one_s(lab):
+    path, worker = f"runs/{lab.start()}/artefacts/weights", lab.worker()
+    first = worker.claim()
+    ok(first.artefact("weights", b"half"))
+    ok(first.end())
+    ok(worker.claim().artefact("weights", b"whole"))
+    assert (lab.get(path), lab.get(path, attempt=first.attempt)) == ("whole", "half")
+
+
+def test_curves_grow_in_stretches_and_are_filtered_and_paged(lab, monkeypatch):
+    path = f"runs/{lab.start(EXTERNAL)}/points"
+
+    def add(params, name, steps, values):
+        body = {"params": params, "name": name, "steps": steps, "values": values}
+        return lab.researcher.post(path, json=body)
+
+    for trial in TRIALS:
+        ok(add(trial, "val/loss", [0, 1], [0.5, "NaN"]))
+        ok(add(trial, "val/loss", [0, 1], [0.5, "NaN"]))
+        ok(add(trial, "val/loss", [2**53], ["-Infinity"]))
+    ok(add(TRIALS[0], "other", [0], [0]))
+    refused(add({"arm": "ours", "seed": 9}, "other", [0], [0]), "invalid_results")
+    assert "2 steps but 1 values" in refused(add(TRIALS[0], "x", [0, 1], [0]), "invalid_request")
+
+    (curve,) = lab.get(path, name="val/loss", arm="ours", seed=0)["items"]
+    assert (curve["steps"], curve["values"]) == ([0, 1, 2**53], [0.5, "NaN", "-Infinity"])
+    monkeypatch.setattr(curves, "POINTS_PER_PAGE", 7)
+    first = lab.get(path)
+    rest = lab.get(path, after=first["next"])
+    assert (len(first["items"]), len(rest["items"]), rest["next"]) == (3, 2, None)
