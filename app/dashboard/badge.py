@@ -37,7 +37,7 @@ def get_badge(backend: Stores, caller: Visitor, slug: str) -> Response:
         study = readable_study(session, caller, slug)
         query = history.with_outcomes().where(Study.id == study.id)
         _, run, status, outcome = session.execute(query).one()
-    word = tones.headline(history.status_of(run, status), outcome, run is not None)
+    word = tones.headline(history.status_of(run, status), outcome, bool(run and run.total))
     left, right = "preregistered", clipped(word, 40)
     if run and run.total and not status:
         right += f" {run.done:,}/{run.total:,}"

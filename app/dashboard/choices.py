@@ -12,7 +12,10 @@ from app.core.contract import Block, Grid
 from app.core.contract.grid import Level
 from app.core.metrics import Params, spell
 
-_RESERVED = frozenset({"run", "metric", "columns", "after", "column", "curve", "scale", "sort"})
+_RESERVED = {
+    *("run", "metric", "columns", "after", "column", "curve", "scale", "sort"),
+    *("id", "matches", "children", "remove"),  # a field hides its form's property of that name
+}
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def uses_population_sd(contract: Contract) -> bool:
 def leading_metric(contract: Contract, metrics: Sequence[str]) -> str | None:
     """The first of `metrics` that the verdict reads, or else just the first."""
     verdict = (claim for claim in contract.claims if claim.name == "verdict")
-    read = {name for claim in verdict for name in _names_read(contract, claim)}
+    read = {name for claim in verdict for name in names_read(contract, claim)}
     return min(metrics, key=lambda metric: metric not in read, default=None)
 
 
@@ -72,11 +72,12 @@ def thresholds(rule: Rule, name: str) -> list[float]:
 
 def definitions(contract: Contract, rule: Rule) -> dict[str, Expression]:
     """The `let` expressions that the rule depends on."""
-    lets, read = {**contract.let, **rule.let}, _names_read(contract, rule)
+    lets, read = {**contract.let, **rule.let}, names_read(contract, rule)
     return {name: v for name, v in lets.items() if name in read and isinstance(v, Expression)}
 
 
-def _names_read(contract: Contract, rule: Rule) -> set[object]:
+def names_read(contract: Contract, rule: Rule) -> set[object]:
+    """Names and constants in the rule, and in the `let` expressions that it depends on."""
     lets, pending = {**contract.let, **rule.let}, list(rule.expressions)
     names: set[object] = set()
     while pending:

@@ -37,6 +37,8 @@ class Finding:
     rule: Rule
     contract: Contract
     entries: list[Entry] = field(default_factory=list)
+    sources: list["Finding"] = field(default_factory=list)
+    """The earlier claims whose outcomes a claim reads."""
 
     @property
     def has_cells(self) -> bool:
@@ -86,7 +88,8 @@ class Finding:
             rows[" · ".join(spell(cell.get(factor)) for factor in down)][column] = (
                 shown(entry["value"]) if self.kind == "estimate" else number(entry["value"])
             )
-        return Pivot(" · ".join(down), columns if is_wide else ["value"], rows)
+        corner = " · ".join(down) + f" \\ {across}" * is_wide
+        return Pivot(corner, columns if is_wide else ["value"], rows)
 
     def _estimate(self, entry: Entry, name: str) -> Estimate:
         tone = tones.tone(entry["outcome"], self.outcomes)
@@ -115,6 +118,11 @@ def read(contract: Contract, verdict: Entry | None) -> dict[Kind, dict[str, Find
     }
     if verdict is None:
         return found
+    claims = list(found["claim"].values())
+    for place, claim in enumerate(claims):
+        names = design.names_read(contract, claim.rule)
+        if "outcomes" in names:
+            claim.sources = [each for each in claims[:place] if each.rule.name in names]
     notes = {(n["kind"], n["name"], label(n["cell"])): n for n in verdict["notes"]}
     for kind, findings in found.items():
         if kind in ("claim", "check"):

@@ -12,6 +12,7 @@ from app.core.metrics import Value, spell
 from app.store.tables import now
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_EXAMPLES = re.compile(r"(\(\d+ of \d+ true); (?:(?!\d+ of \d+ true).)*?; \.\.\.\)")
 
 
 def number(value: Any) -> str:
@@ -29,7 +30,7 @@ def number(value: Any) -> str:
         case bool() | str():
             return spell(value)
     is_long = isinstance(value, int) or 1000 <= abs(value) < 1e15
-    return _with_minus(f"{value:,.0f}" if is_long else f"{value:.4g}")
+    return _with_minus(f"{value:,.0f}" if is_long else repr(float(f"{value:.4g}")))
 
 
 def aligned(values: Iterable[Value]) -> Callable[[Value], str]:
@@ -77,7 +78,12 @@ def moment(at: datetime | str, seconds: bool = False) -> Markup:
 
 def prose(text: str) -> Markup:
     """A message whose `commands` are set as code."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def brief(because: str) -> str:
+    """Drops the examples from a long tally, as in `all(60 of 60 true; seed=0: 1 > 0; ...)`."""
+    return _EXAMPLES.sub(r"\1)", because)
 
 
 def terminal(text: str) -> str:
@@ -96,5 +102,5 @@ def _with_minus(text: str) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "amount": count,
-    **{each.__name__: each for each in (number, duration, since, moment, prose, terminal)},
+    **{each.__name__: each for each in (number, duration, since, moment, prose, brief, terminal)},
 }

@@ -7,13 +7,18 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markupsafe import Markup
 from mdit_py_plugins.anchors.index import slugify, unique_slug
 from mdit_py_plugins.dollarmath import dollarmath_plugin
-from mdit_py_plugins.texmath import texmath_plugin
 
-_MATHS = ("math_inline", "math_inline_double", "math_block", "math_block_eqno")
+_MATHS = ("math_inline", "math_inline_double", "math_block")
+# Square brackets must end their line, as `\[1\] Smith` is how Markdown escapes a citation.
+_BRACKETED = {
+    "math_inline": re.compile(r"\\\(((?:(?!\\\().)+?)\\\)", re.DOTALL),
+    "math_inline_double": re.compile(r"\\\[((?:[^\\]|\\[^][])+)\\\](?=[.,;]? *(\n|$))", re.DOTALL),
+}
 _ELSEWHERE = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
 
 
@@ -44,12 +49,22 @@ def render(text: str) -> Rendered:
     return Rendered(Markup(html), sections, '<span class="maths' in html)
 
 
+def _bracketed(state: StateInline, silent: bool) -> bool:
+    """The texmath plugin reads these too, but drops the words that follow a closing bracket."""
+    for kind, pattern in _BRACKETED.items():
+        if match := pattern.match(state.src, state.pos, state.posMax):
+            if not silent:
+                state.push(kind, "math", 0).content = match[1]
+            state.pos = match.end()
+            return True
+    return False
+
+
 def _maths(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
     """The browser typesets it. Until then, the source shows."""
     token = tokens[index]
     kind = "maths" if token.type == "math_inline" else "maths display"
-    tag = f"\\tag{{{token.info}}}" if token.info else ""
-    return str(Markup('<span class="{}">{}</span>').format(kind, token.content.strip() + tag))
+    return str(Markup('<span class="{}">{}</span>').format(kind, token.content.strip()))
 
 
 def _image(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
@@ -69,16 +84,13 @@ def _link(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
 
 
 # This preset shows raw HTML as text. "$5 and $10" is not mathematics.
-_MARKDOWN = (
-    MarkdownIt("js-default")
-    .use(
-        dollarmath_plugin,
-        allow_labels=False,
-        allow_space=False,
-        allow_digits=False,
-        double_inline=True,
-    )
-    .use(texmath_plugin, delimiters="brackets")
+_MARKDOWN = MarkdownIt("js-default").use(
+    dollarmath_plugin,
+    allow_labels=False,
+    allow_space=False,
+    allow_digits=False,
+    double_inline=True,
 )
+_MARKDOWN.inline.ruler.before("escape", "bracketed_maths", _bracketed)
 for _name, _rule in {**dict.fromkeys(_MATHS, _maths), "image": _image, "link_open": _link}.items():
     _MARKDOWN.add_render_rule(_name, _rule)

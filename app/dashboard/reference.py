@@ -1,11 +1,12 @@
 """The OpenAPI description, rearranged for the reference page."""
 
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 from app.core.metrics import spell
 
 Schema = dict[str, Any]
+
+_FIRST_TAGS = ("Studies", "Runs", "Verdicts", "Trials", "Artefacts", "Evidence")
 
 
 class Field(NamedTuple):
@@ -28,7 +29,7 @@ class Operation(NamedTuple):
 
 def operations(openapi: Schema) -> dict[str, list[Operation]]:
     """By tag."""
-    groups: defaultdict[str, list[Operation]] = defaultdict(list)
+    groups: dict[str, list[Operation]] = {tag: [] for tag in _FIRST_TAGS}
     for path, methods in openapi["paths"].items():
         for method, each in methods.items():
             bodies = each.get("requestBody", {}).get("content", {})
@@ -37,7 +38,7 @@ def operations(openapi: Schema) -> dict[str, list[Operation]]:
                 _field(p["name"], p["in"], p["schema"], p.get("required", False))
                 for p in each.get("parameters", ())
             ]
-            groups[each.get("tags", ["Service"])[0]].append(
+            groups.setdefault(each.get("tags", ["Service"])[0], []).append(
                 Operation(
                     method.upper(),
                     path,
@@ -48,7 +49,7 @@ def operations(openapi: Schema) -> dict[str, list[Operation]]:
                     gives=[kind for reply in replies for kind in reply.get("content", ())],
                 )
             )
-    return dict(sorted(groups.items()))
+    return groups
 
 
 def _body_fields(openapi: Schema, body: Schema, prefix: str = "") -> list[Field]:

@@ -28,6 +28,7 @@ COLOURS = {
     "ink": "#171c24",
     "muted": "#5c6673",
     "line": "#e1e4e9",
+    "paper": "#ffffff",
 }
 
 

@@ -37,17 +37,19 @@ class Axis:
         values = (n * step for n in range(math.ceil(self.low / step), int(self.high // step) + 1))
         return {value: _tick(value, step) for value in values}
 
-    def across(self, place: Place, top: float, bottom: float) -> str:
+    def across(self, place: Place, top: float, bottom: float, most: int = 5) -> str:
         """Upright grid lines, labelled below."""
-        ticks = {place(self.share(value)): words for value, words in self.ticks().items()}
+        ticks = {place(self.share(value)): words for value, words in self.ticks(most).items()}
         grid = "".join(line(x, top, x, bottom) for x in ticks)
         labels = (text(x, bottom + 12, words, "muted", "middle") for x, words in ticks.items())
         return toned("line", grid) + "".join(labels)
 
 
 def _tick(value: float, step: float) -> str:
-    unit, suffix = next((each for each in _SUFFIXES if each[0] <= 2 * step < 1e15), (1, ""))
-    words = f"{value / unit:.13g}{suffix}" if value else "0"
+    unit, suffix = next((each for each in _SUFFIXES if each[0] <= step < 1e15), (1, ""))
+    decimals = len(f"{step / unit:.6f}".rstrip("0").partition(".")[2])
+    form = f".{decimals}f" if 1e-5 <= step < 1e15 else ".13g"
+    words = f"{value / unit:{form}}{suffix}" if value else "0"
     return f"−{words[1:]}" if value < 0 else words
 
 

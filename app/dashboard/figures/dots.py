@@ -12,16 +12,19 @@ from app.dashboard.sheet import Row, Sheet
 _ROW_HEIGHT = 38
 _SWARM_HEIGHT = 24
 _BINS = 60
+_TALLEST_STACK = 7
 
 
 def dot_plots(sheet: Sheet) -> list[Figure]:
     """One figure for each of the sheet's panels, all on the same scale."""
     numbers = [number for row in sheet.rows for number in row.numbers]
-    spreads = [row.summary for row in sheet.rows if row.summary]
-    numbers += [mean + sign * (sd or 0) for mean, sd in spreads for sign in (-1, 1)]
     if not numbers:
         return []
-    scale = Axis.around(numbers)
+    # The band of a yes-or-no metric is left to end at the axis: it says nothing beyond the mean.
+    if len(set(numbers)) > 2:
+        spreads = (row.summary for row in sheet.rows if row.summary)
+        numbers += [mean + sign * (sd or 0) for mean, sd in spreads for sign in (-1, 1)]
+    scale = Axis.around(numbers, margin=0.07)
     return [_figure(sheet, label(panel), rows, scale) for panel, rows in sheet.panels]
 
 
@@ -43,22 +46,28 @@ def _figure(sheet: Sheet, panel: str, rows: Sequence[Row], scale: Axis) -> Figur
 def _marks(row: Row, y: float, scale: Axis, place: Place) -> Iterator[str]:
     if row.summary:
         mean, sd = row.summary
-        start, middle, end = (place(scale.share(mean + n * (sd or 0))) for n in (-1, 0, 1))
-        yield toned("first", f'<g opacity=".16">{line(start, y, end, y, 14)}</g>')
-    radius = 3.6 if len(row.numbers) <= 30 else 2.4 if len(row.numbers) <= 300 else 1.5
+        shares = (min(max(scale.share(mean + n * (sd or 0)), 0), 1) for n in (-1, 0, 1))
+        start, middle, end = map(place, shares)
+        yield toned("first", f'<g opacity=".16">{line(start, y, end, y, 12)}</g>')
+        yield toned("ink", line(middle, y - 16, middle, y + 16, 2))
+    # A stack of equal values would hide its size, so it becomes one disc with a count.
+    counts, total = Counter(row.numbers), len(row.numbers)
+    least = 2 if len(counts) <= 2 and total > _TALLEST_STACK else max(_TALLEST_STACK + 1, total / 5)
+    for number, times in counts.items():
+        if times >= least:
+            x, radius = (
+                place(scale.share(number)),
+                max(3.4 * len(str(times)) + 2, 7 + 6 * times / total),
+            )
+            yield toned("first", f'<circle cx="{x}" cy="{y}" r="{radius:.1f}"/>')
+            yield f'<g font-size="10">{text(x, y - 0.5, str(times), "paper", "middle", 600)}</g>'
+    radius = 3.6 if total <= 30 else 2.4 if total <= 300 else 1.5
+    single = [scale.share(number) for number in row.numbers if counts[number] < least]
     dots = "".join(
-        f'<circle cx="{place(share)}" cy="{y + offset}" r="{radius}"/>'
-        for share, offset in _swarm([scale.share(number) for number in row.numbers], radius)
+        f'<circle cx="{place(share)}" cy="{y + offset:.1f}" r="{radius}"/>'
+        for share, offset in _swarm(single, radius)
     )
-    yield toned("first", f'<g class="dots" fill-opacity=".72">{dots}</g>')
-    if row.summary:
-        yield toned("ink", line(middle, y - 15, middle, y + 15, 1.5))
-    # A stack of equal values soon hides its size.
-    for number, times in Counter(row.numbers).most_common(2):
-        if times >= max(8, len(row.numbers) / 6):
-            share = scale.share(number)
-            side, anchor = (-0.025, "end") if share > 0.5 else (0.025, "start")
-            yield text(place(share + side), y - 11, f"×{times:,}", "muted", anchor)
+    yield toned("first", f'<g class="dots" fill-opacity=".75">{dots}</g>')
 
 
 def _swarm(shares: list[float], radius: float) -> list[tuple[float, float]]:
@@ -69,7 +78,7 @@ def _swarm(shares: list[float], radius: float) -> list[tuple[float, float]]:
     fullest = max(map(len, bins.values()), default=1)
     gap = min(2 * radius, _SWARM_HEIGHT / max(fullest - 1, 1))
     dots = {
-        (round(share * 250), round(offset / radius * 2)): (share, round(offset, 1))
+        (round(share * 250), round(offset / radius * 2)): (share, offset)
         for members in bins.values()
         for rank, share in enumerate(members)
         for offset in [gap * (rank - (len(members) - 1) / 2)]

@@ -78,7 +78,7 @@ def line_plot(title: str, curves: Sequence[Curve], scale: str) -> tuple[Figure, 
         )
         return (
             toned("line", "".join(line(place(0), y, place(1), y) for y in ticks))
-            + across.across(place, 0, _HEIGHT)
+            + across.across(place, 0, _HEIGHT, 6)
             + text(place(0.5), _HEIGHT + 28, "step", "muted", "middle")
             + f'<svg class="curves" width="{place(1)}" height="{_HEIGHT}" overflow="visible" '
             f'viewBox="0 0 {10 * PLOT_WIDTH} {10 * _HEIGHT}" preserveAspectRatio="none">'

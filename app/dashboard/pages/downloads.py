@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from sqlalchemy.orm import Session
 
-from app.api import artefacts
+from app.api import artefacts, evidence
 from app.api.common import MAX_ID, Id, QueryText, Stores, json_reply
 from app.core.errors import CallshotError
 from app.dashboard import overlay, sheet
@@ -18,7 +18,7 @@ from app.dashboard.overlay import Viewed
 from app.dashboard.pages.runs import finding_of
 from app.dashboard.render import download
 from app.dashboard.visitors import Visitor
-from app.services import logs, plans, trials, verdicts
+from app.services import export, logs, plans, trials, verdicts
 from app.services.access import readable_run, readable_study
 from app.store.tables import Run
 
@@ -42,6 +42,19 @@ def verdict(backend: Stores, caller: Visitor, run_id: Id) -> Response:
     with backend.database.read() as session:
         run = readable_run(session, caller, run_id)
         return _json(verdicts.of_run(backend, session, run), _name(run, "verdict.json"))
+
+
+@router.get("/runs/{run_id}/result.md")
+def result(backend: Stores, caller: Visitor, run_id: Id) -> Response:
+    with backend.database.read() as session:
+        run = readable_run(session, caller, run_id)
+        slug, name = run.study.slug, _name(run, "result.md")
+    return download(export.result(backend, caller, slug, run_id), name, "text/markdown")
+
+
+@router.get("/studies/{slug}/bundle")
+def bundle(backend: Stores, caller: Visitor, slug: str) -> Response:
+    return evidence.get_bundle(backend, caller, slug)
 
 
 @router.get("/runs/{run_id}/dots.svg")
