@@ -60,8 +60,9 @@ class Finding:
         """One for each interval that the rule works out."""
         if self.kind == "estimate":
             rows = [Estimate(entry["cell"], _interval(entry["value"])) for entry in entries]
-            drawn = any(row.interval for row in rows)
-            return [forest_plot(self.rule.name, "mean", rows, [])] if drawn else []
+            ends = [row.interval[end] for row in rows if row.interval for end in ("low", "high")]
+            zero = [0.0] if ends and min(ends) < 0 < max(ends) else []
+            return [forest_plot(self.rule.name, "mean", rows, zero)] if ends else []
         values = (pair for entry in entries for pair in entry.get("values", {}).items())
         return [
             forest_plot(
@@ -132,7 +133,7 @@ def read(contract: Contract, verdict: Entry | None) -> dict[Kind, dict[str, Find
         for name, value in verdict[f"{kind}s"].items():
             findings[name].entries = [
                 {**notes.get((kind, name, label(each["cell"])), {}), **each}
-                for each in _cells(value)
+                for each in _grouped(_cells(value))
             ]
     return found
 
@@ -140,6 +141,14 @@ def read(contract: Contract, verdict: Entry | None) -> dict[Kind, dict[str, Find
 def _cells(value: Any) -> list[Entry]:
     first = value[0] if isinstance(value, list) and value else None
     return value if isinstance(first, dict) and "cell" in first else [{"cell": {}, "value": value}]
+
+
+def _grouped(entries: list[Entry]) -> list[Entry]:
+    """Cells come block by block. Those that differ only in their last factor belong together."""
+    groups: defaultdict[tuple[Value, ...], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        groups[tuple(entry["cell"].values())[:-1]].append(entry)
+    return [entry for group in groups.values() for entry in group]
 
 
 def _interval(value: Any) -> Entry | None:

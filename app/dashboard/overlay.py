@@ -1,6 +1,6 @@
 """A run's curves of one name, overlaid."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Annotated, Literal, NamedTuple
 
@@ -15,7 +15,8 @@ from app.dashboard.figures.canvas import Figure
 from app.services import plans
 from app.store.tables import Points, Run
 
-MOST_TRIALS = 40
+_MOST_TRIALS = 40
+_MOST_NAMED = 8
 
 
 class View(NamedTuple):
@@ -53,27 +54,34 @@ def read(session: Session, run: Run, view: View, positions: Iterable[int]) -> Ov
         return None
     from app.dashboard.figures.lines import Curve, line_plot
 
-    grid = plans.grid_of(run)
-    roles = design.roles(plans.required_contract(run.version), grid)
     # Runs of five neighbours, which are most often one arm's seeds.
-    starts = range(0, len(logged), max(5, -(-len(logged) * 5 // MOST_TRIALS)))
+    starts = range(0, len(logged), max(5, -(-len(logged) * 5 // _MOST_TRIALS)))
     sample = [position for start in starts for position in logged[start : start + 5]]
     rows = connection.execute(
         select(Points.position, Points.attempt_id, Points.steps, Points.values)
         .where(Points.run_id == run.id, Points.name == name, Points.position.in_(sample))
         .order_by(Points.position, Points.id)
+        .execution_options(yield_per=64)
     )
-    arms = {grid[position].params.get(roles.arm or "") for position in sample}
-    curves = []
-    for (position, attempt), stretches in groupby(rows, lambda row: row[:2]):
-        params = grid[position].params
-        if len(sample) == 1:
-            group = f"attempt {attempt}" if attempt else ""
-        elif len(arms) > 1:
-            group = spell(params.get(roles.arm or ""))
-        else:
-            group = label({f: params[f] for f in roles.repeats if f in params}) * (len(sample) <= 8)
-        steps, values = map(b"".join, zip(*(row[2:] for row in stretches), strict=True))
-        curves.append(Curve(group, label(params), steps, values))
-    figure, is_log = line_plot(f"{name} by step", curves, view.scale)
+    legend = _legend(run, sample)
+
+    def curves() -> Iterator[Curve]:
+        for (position, attempt), stretches in groupby(rows, lambda row: row[:2]):
+            group = f"attempt {attempt}" if attempt and len(sample) == 1 else legend[position]
+            steps, values = map(b"".join, zip(*(row[2:] for row in stretches), strict=True))
+            yield Curve(group, label(plans.grid_of(run)[position].params), steps, values)
+
+    figure, is_log = line_plot(f"{name} by step", curves(), len(sample), view.scale)
     return Overlay(names, name, figure, is_log, len(sample), len(logged))
+
+
+def _legend(run: Run, positions: list[int]) -> dict[int, str]:
+    """Curves are told apart by arm. A few of one arm are told apart by what else differs."""
+    grid = plans.grid_of(run)
+    params = {position: grid[position].params for position in positions}
+    varied = [f for f in grid.factors if len({each.get(f) for each in params.values()}) > 1]
+    arm = design.roles(plans.required_contract(run.version), grid).arm
+    if arm in varied:
+        return {position: spell(each.get(arm)) for position, each in params.items()}
+    named = varied if len(positions) <= _MOST_NAMED else []
+    return {at: label({f: each[f] for f in named if f in each}) for at, each in params.items()}

@@ -57,7 +57,10 @@ def csrf_token(request: Request) -> str:
 
 
 def require_same_origin(request: Request) -> None:
-    if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+    """Browsers send `Sec-Fetch-Site` only over HTTPS and to loopback; elsewhere `Origin` tells."""
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    is_same_host = origin is None or origin.partition("://")[2] == request.url.netloc
+    if not (site in ("same-origin", "none") if site else is_same_host):
         raise CallshotError("forbidden", "This form was sent from another site, and is refused.")
 
 

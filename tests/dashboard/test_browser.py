@@ -102,7 +102,7 @@ def test_filters_work_by_keyboard_stay_in_the_address_and_narrow_downloads(lab, 
     visit("/studies/study")
     sheet = tab.locator("#trials")
     expect(sheet.locator(".figure")).to_have_count(2)
-    sheet.locator("summary", has_text="size").focus()
+    sheet.locator("#menu-size summary").focus()
     for key in ("Enter", "Tab", "Space"):
         tab.keyboard.press(key)
     expect(sheet.locator(".figure")).to_have_count(1)
@@ -110,7 +110,7 @@ def test_filters_work_by_keyboard_stay_in_the_address_and_narrow_downloads(lab, 
     tab.keyboard.press("Escape")
     sheet.get_by_label("Metric").select_option("heat")
     expect(sheet.locator("h2")).to_have_text("heat exploratory")
-    expect(tab).to_have_url("/studies/study?metric=heat&size=10")
+    expect(tab).to_have_url("/studies/study?metric=heat&columns=instance&columns=seed&size=10")
 
     tab.go_back()
     expect(sheet.locator("h2")).to_have_text("score")

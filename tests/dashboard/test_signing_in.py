@@ -108,7 +108,8 @@ def test_a_cookie_changes_nothing_without_its_own_csrf_token_and_origin(lab):
         assert (
             lab.http.post(path, data={**form, "csrf": csrf}, headers=elsewhere).status_code == 403
         )
-    assert lab.http.post("/login", data={"token": "any"}, headers=elsewhere).status_code == 403
+    for headers in (elsewhere, {"Origin": "http://example.org"}):
+        assert lab.http.post("/login", data={"token": "any"}, headers=headers).status_code == 403
     refused(lab.http.post(f"/api/v1{cancel}", json=form), "unauthenticated")
     assert lab.get(f"runs/{run}")["state"] == "open"
     assert lab.http.post(cancel, data={**form, "csrf": csrf}).status_code == 303

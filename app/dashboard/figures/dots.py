@@ -39,7 +39,8 @@ def _figure(sheet: Sheet, panel: str, rows: Sequence[Row], scale: Axis) -> Figur
     left = column([(y, row.name, "ink") for y, row in placed], "end")
     means = [(y, sheet.spread(row), "muted") for y, row in placed]
     right = [column(means, "end", "numbers")] if sheet.has_means else []
-    title = f"{sheet.metric}{f' ({panel})' if panel else ''}: {sheet.key}"
+    labels = ", ".join(filter(None, ["exploratory" * (sheet.metric in sheet.exploratory), panel]))
+    title = f"{sheet.metric}{f' ({labels})' if labels else ''}: {sheet.key}"
     return Figure(title, bottom + axis.HEIGHT, plot, left, right)
 
 

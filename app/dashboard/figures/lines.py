@@ -1,6 +1,6 @@
 """Curves against steps, thinned for display. Import it on first use, as it loads NumPy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -56,10 +56,16 @@ def thin(steps: Floats, values: Floats, most: int) -> tuple[Floats, Floats]:
     return steps[kept], values[kept]
 
 
-def line_plot(title: str, curves: Sequence[Curve], scale: str) -> tuple[Figure, bool]:
-    """The figure, and whether its scale is logarithmic, which the data decide unless told."""
-    most = min(_MOST_POINTS, _POINTS // len(curves))
-    thinned = [thin(*_unpacked(curve), most) for curve in curves]
+def line_plot(title: str, stored: Iterable[Curve], count: int, scale: str) -> tuple[Figure, bool]:
+    """The figure of about `count` curves, and whether its scale is logarithmic.
+
+    The data decide the scale unless it is given. Only one whole curve is in memory at a time.
+    """
+    most = min(_MOST_POINTS, _POINTS // count)
+    curves, thinned = [], []
+    for curve in stored:
+        curves.append((curve.group, curve.name))
+        thinned.append(thin(*_unpacked(curve), most))
     values = np.concatenate([each for _, each in thinned])
     values = values[~np.isnan(values)]
     is_positive = bool(len(values) and values.min() > 0)
@@ -69,19 +75,19 @@ def line_plot(title: str, curves: Sequence[Curve], scale: str) -> tuple[Figure, 
     across = Axis.around((float(x[end]) for x, _ in thinned for end in (0, -1)), margin=0)
     up = Axis.around([float(values.min()), float(values.max())] if len(values) else [], 0.03)
     ticks = {_HEIGHT * (1 - up.share(v)): words for v, words in _ticks(up, is_log).items()}
-    groups = list(dict.fromkeys(curve.group for curve in curves))
+    groups = list(dict.fromkeys(group for group, _ in curves))
 
     def plot(place: Place) -> str:
         paths = "".join(
-            _stroke(groups.index(curve.group), _path(x, y, across, up), curve.name)
-            for curve, (x, y) in zip(curves, thinned, strict=True)
+            _stroke(groups.index(group), _path(x, y, across, up), name)
+            for (group, name), (x, y) in zip(curves, thinned, strict=True)
         )
         return (
             toned("line", "".join(line(place(0), y, place(1), y) for y in ticks))
             + across.across(place, 0, _HEIGHT, 6)
             + text(place(0.5), _HEIGHT + 28, "step", "muted", "middle")
             + f'<svg class="curves" width="{place(1)}" height="{_HEIGHT}" overflow="visible" '
-            f'viewBox="0 0 {10 * PLOT_WIDTH} {10 * _HEIGHT}" preserveAspectRatio="none">'
+            f'viewBox="0 0 {PLOT_WIDTH} {_HEIGHT}" preserveAspectRatio="none">'
             f"{paths}</svg>"
         )
 
@@ -106,10 +112,10 @@ def _ticks(scale: Axis, is_log: bool) -> dict[float, str]:
 
 def _path(steps: Floats, values: Floats, across: Axis, up: Axis) -> str:
     """An undefined value breaks the line. `h0` lets a lone point show."""
-    xs = (steps - across.low) / (across.high - across.low) * 10 * PLOT_WIDTH
-    ys = (up.high - values) / (up.high - up.low) * 10 * _HEIGHT
+    xs = (steps - across.low) / (across.high - across.low) * PLOT_WIDTH
+    ys = (up.high - values) / (up.high - up.low) * _HEIGHT
     defined = np.flatnonzero(~np.isnan(ys))
-    points = np.column_stack([xs, ys])[defined].round().astype(int)
+    points = np.column_stack([xs, ys])[defined].round(1)
     pieces = np.split(points, np.flatnonzero(np.diff(defined) > 1) + 1)
     return "".join(f"M{' '.join(map(str, p.ravel().tolist()))}h0" for p in pieces if len(p))
 

@@ -78,6 +78,9 @@ def curves(backend: Stores, caller: Visitor, run_id: Id, choices: Chosen, view: 
     with backend.database.read() as session:
         run = readable_run(session, caller, run_id)
         found = overlay.read(session, run, view, choices.positions(plans.grid_of(run)))
+        if found:
+            filters = choices.filters(plans.grid_of(run)).items()
+            found.figure.title += "".join(f", {f}={'|'.join(levels)}" for f, levels in filters)
         return _svg(session, run, [found.figure] if found else [], "curves")
 
 
