@@ -13,8 +13,9 @@ _QUICK_FAILURE = {"socket_timeout": 2, "socket_connect_timeout": 2, "max_retries
 
 
 def celery_app(broker_url: str, *, publishing: bool = False) -> Celery:
-    app = Celery("callshot", broker=broker_url, set_as_current=False, fixups=[])
     embedded = broker_url == EMBEDDED_BROKER
+    url = f"{EMBEDDED_BROKER}localhost" if embedded else broker_url  # kombu warns without a host
+    app = Celery("callshot", broker=url, set_as_current=False, fixups=[])
     options = _QUICK_FAILURE if publishing else {"socket_timeout": 10, "socket_connect_timeout": 5}
     app.conf.update(
         broker_transport_options={"polling_interval": 0.01} if embedded else options,
@@ -22,8 +23,8 @@ def celery_app(broker_url: str, *, publishing: bool = False) -> Celery:
         broker_connection_max_retries=None,
         task_ignore_result=True,
         task_publish_retry=False,
-        worker_prefetch_multiplier=1,
-        worker_disable_prefetch=not embedded,
+        # A queue has one consumer, so nobody is kept waiting by what it has fetched ahead.
+        worker_prefetch_multiplier=0,
         worker_enable_prefetch_count_reduction=False,
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,

@@ -1,0 +1,26 @@
+# Each target does its own set-up, given Python 3.11 or later, git and make.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+.PHONY: demo test lint install
+
+demo: $(UV)
+	$(UV) sync --quiet --frozen --inexact --no-dev --python $(PYTHON)
+	$(BIN)/callshot demo $(STUDY)
+
+test: install
+	$(BIN)/pytest --numprocesses=auto --dist=worksteal
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(UV)
+	$(UV) sync --quiet --locked --inexact --python $(PYTHON)
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv
