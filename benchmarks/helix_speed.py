@@ -1,0 +1,141 @@
+"""Helix beside polystep, in evaluations per CPU-second on one core (Linux).
+
+    python -m benchmarks.helix_speed
+
+Helix runs whole trials of its `hyperbolic` arm with the tuned settings, compiled beforehand.
+polystep runs each of its two interfaces with a vectorised PyTorch cost, and then as the study's
+`polystep` arm, which scores its rows with Helix's compiled costs.
+"""
+
+import math
+import os
+import time
+
+import numpy as np
+import torch
+from polystep import PolyStepES, PolyStepOptimizer
+
+from helix.problems import address, colouring, network, sat, tree
+from helix.trial import problem_for, solve
+
+INSTANCE = 7  # Neither registered nor tuned on.
+SECONDS = 2.0
+CELLS = {
+    "B1, n=300": {"bench": "b1", "n": 300, "degree": 4.4},
+    "B2, n=2000": {"bench": "b2", "n": 2000},
+    "B3, L=8": {"bench": "control", "depth": 8},  # The control never stops early.
+    "B4": {"bench": "b4"},
+}
+
+
+def colouring_cost():
+    u, v = torch.tensor(colouring.graph(300, 4.4, INSTANCE)).T
+
+    def cost(rows):
+        x, y = rows[:, 0::2], rows[:, 1::2]
+        colours = ((math.sqrt(3) * x < y.abs()) * (1 + (y <= 0).byte())).T.contiguous()
+        return (colours[u] == colours[v]).sum(0, dtype=torch.int16).float()
+
+    return 600, cost
+
+
+def sat_cost():
+    variable, positive = torch.tensor(sat.formula(2000, INSTANCE)).permute(2, 1, 0)
+    a, b, c = variable + 2000 * positive
+
+    def cost(rows):
+        true = (rows > 0).T.contiguous()
+        fails = torch.cat([true, ~true])
+        return (fails[a] & fails[b] & fails[c]).sum(0, dtype=torch.int16).float()
+
+    return 2000, cost
+
+
+def address_cost():
+    """NumPy, because it is quicker than PyTorch on 48 rows."""
+    goal = address.target(8, INSTANCE, 0)
+    directions = np.exp(1j * np.pi / 3 * np.arange(6))
+    barred = np.where(np.roll(np.eye(6), 3, axis=1), -np.inf, 0)
+
+    def cost(rows):
+        v = rows.double().numpy() @ [1, 1j]
+        x = v * np.sinh(np.minimum(abs(v), 64)) / abs(v)
+        bar, right = 0, True
+        for wanted in goal:
+            reach = (x[:, None] * directions.conj()).real + bar
+            letter = reach.argmax(1)
+            shift = (math.cosh(tree.EDGE) - 1) * reach.max(1)
+            x = x + directions[letter] * (shift - math.sinh(tree.EDGE) * np.hypot(1, abs(x)))
+            bar, right = barred[letter], right & (letter == wanted)
+        return torch.from_numpy(1.0 - right)
+
+    return 2, cost
+
+
+def network_cost():
+    train, _ = network.examples(INSTANCE)
+    inputs, labels = torch.tensor(train.inputs).float(), torch.tensor(train.labels)
+
+    def cost(rows):
+        batch = torch.randint(len(labels), (network.BATCH,))
+        encoder, prototypes = rows.reshape(-1, 24, 2).split([16, 8], dim=1)
+        heights = (prototypes**2).sum(2)[:, None] / 2
+        scores = torch.baddbmm(heights, inputs[batch] @ encoder, prototypes.mT, alpha=-1)
+        return (scores.min(2).indices != labels[batch]).float().mean(1)
+
+    return 48, cost
+
+
+def rate(work):
+    """`work` returns how many candidates it scored. Its first call is not timed."""
+    work()
+    start, scored = time.process_time(), 0
+    while (spent := time.process_time() - start) < SECONDS:
+        scored += work()
+    return scored / spent
+
+
+def arm_rate(cell, arm):
+    params = {**cell, "arm": arm, "instance": INSTANCE, "seed": 0}
+    problem = problem_for(params)
+    return rate(lambda: solve(problem, params).evaluations)
+
+
+def optimizer_rate(size, cost):
+    model = torch.nn.ParameterDict({"point": 0.05 * torch.randn(size)})
+    optimizer = PolyStepOptimizer(model, polytope_type="orthoplex", solver="softmax", seed=0)
+
+    def step():
+        optimizer.step(lambda rows: cost(rows["point"]))
+        return 2 * size
+
+    return rate(step)
+
+
+def es_rate(size, cost):
+    strategy = PolyStepES(size, 12 if size < 100 else 1, scale_cost=None, seed=0)
+
+    def step():
+        strategy.tell(cost(strategy.ask()))
+        return strategy.popsize
+
+    return rate(step)
+
+
+def main():
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    torch.set_num_threads(1)
+    print("| | Helix | PolyStepOptimizer | PolyStepES | Ratio | The polystep arm | Ratio |")
+    print("|---|---|---|---|---|---|---|")
+    costs = [colouring_cost, sat_cost, address_cost, network_cost]
+    for (name, cell), make in zip(CELLS.items(), costs, strict=True):
+        ours, arm = arm_rate(cell, "hyperbolic"), arm_rate(cell, "polystep")
+        theirs = [optimizer_rate(*make()), es_rate(*make())]
+        cells = [f"{figure / 1000:,.0f}k" for figure in (ours, *theirs, arm)]
+        cells.insert(3, f"{ours / max(theirs):.1f}×")
+        print(f"| {name} | {' | '.join(cells)} | {ours / arm:.1f}× |", flush=True)
+    print(f"\nLoad average: {os.getloadavg()[0]:.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""The search: it feeds random words to the compiled rounds, and collects the result."""
+
+import math
+
+import jax
+import numpy as np
+
+from helix.model import Result, Settings, Task
+from helix.rounds import Rules, State, advance, draw
+from helix.sampling import Words, words_per_frame
+
+# Rounds run in stretches whose frames, this many numbers in all, stay in the processor's cache.
+_FRAME_NUMBERS = 98_304
+
+
+def search(task: Task, settings: Settings, seed: int) -> Result:
+    """Spend the task's budget, or as much of it as reaching the target takes."""
+    space, swarm = task.space, (settings.channels, settings.particles)
+    size = space.dim * task.block
+    per_round = math.prod(swarm) * 2 * size
+    rounds = task.steps(per_round)
+    stretch = max(1, _FRAME_NUMBERS // (math.prod(swarm) * size * size))
+    source = np.random.default_rng(seed)
+    records = []
+
+    with jax.enable_x64(True):
+        rules, state = _rules(task, settings, rounds), _start(task, settings, source)
+        for first in range(0, rounds, stretch):
+            choosing = _words(source, task.block, stretch, settings.channels)
+            turning = _words(source, words_per_frame(size), stretch, *swarm)
+            drawn = draw(choosing, turning, space.factors, space.dim)
+            scales = settings.scale(np.arange(first, first + stretch), rounds)
+            state, record = advance(state, rules, *drawn, scales, task.probe)
+            records.append(np.asarray(record))
+            if np.asarray(state.costs).min() <= task.target:
+                break
+
+    _, incumbents, costs, found_at, played = jax.device_get(state)
+    best = np.lexsort((found_at, costs))[0]
+    kept = np.concatenate(records)[:played]
+    return Result(
+        point=incumbents[:, best].T,
+        cost=float(costs[best]),
+        evaluations=int(played) * per_round,
+        found_at=int(found_at[best]),
+        step=(int(found_at[best]) - 1) // per_round,
+        history=kept[:, :, 0].min(axis=1),
+        klein=kept[:, :, 1:],
+    )
+
+
+def _rules(task: Task, settings: Settings, rounds: int) -> Rules:
+    space = task.space
+    space.require_precision(settings.radius, "radius")
+    rules: Rules = jax.device_put(
+        Rules(
+            task.costs,
+            task.corner_costs,
+            jax.device_put(np.full(space.factors, space.curvature, float)),
+            horizon=float(space.horizon) if math.isfinite(space.horizon) else None,
+            epsilon=float(settings.epsilon),
+            radius=float(settings.radius),
+            pull=float(settings.pull) if settings.pull and settings.channels > 1 else None,
+            target=float(task.target),
+            rounds=rounds,
+        )
+    )
+    return rules
+
+
+def _start(task: Task, settings: Settings, source: np.random.Generator) -> State:
+    space, channels = task.space, settings.channels
+    shape = (space.dim, channels, settings.particles, space.factors)
+    particles = source.uniform(-space.spread, space.spread, shape)
+    unscored, never = np.full(channels, np.inf), np.zeros(channels, np.int64)
+    return State(*jax.device_put((particles, particles[:, :, 0], unscored, never, np.int64(0))))
+
+
+def _words(source: np.random.Generator, *shape: int) -> Words:
+    """NumPy makes raw bits several times faster than JAX does on a CPU."""
+    count = math.prod(shape)
+    raw = source.bit_generator.random_raw((count + 1) // 2)
+    return raw.view(np.uint32)[:count].reshape(shape)
