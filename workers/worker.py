@@ -53,6 +53,7 @@ class Worker:
 
     def _run_celery(self) -> None:
         app = celery_app(self._host.settings.broker_url)
+        app.set_default()  # where the pool's threads look tasks up
 
         @app.task(name=WAKE_TASK, shared=False)
         def wake() -> None:
