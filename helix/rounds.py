@@ -60,14 +60,8 @@ def advance(
     def play(carry: tuple[State, Array]) -> tuple[State, Array]:
         state, records = carry
         place = (state.round - first).astype(jnp.uint32)
-        state, record = _round(
-            state,
-            rules,
-            stored(blocks[place]),
-            directions[place],
-            jnp.asarray(scales)[place],
-            probe,
-        )
+        block, scale = stored(blocks[place]), jnp.asarray(scales)[place]
+        state, record = _round(state, rules, block, directions[place], scale, probe)
         return state, lax.dynamic_update_index_in_dim(records, record, place, 0)
 
     return lax.while_loop(unfinished, play, (state, jnp.zeros((*blocks.shape[:2], 3))))
@@ -92,10 +86,8 @@ def _round(
         if rules.horizon is not None:
             particles = clamp(particles, extent(rules.horizon, curvature))
 
-    start = klein(before, c)
-    radius, length = (
-        jnp.sqrt(dot(v, v)).mean(axis=(0, 2)) for v in (start, klein(after, c) - start)
-    )
+    start, end = klein(before, c), klein(after, c)
+    radius, length = (jnp.sqrt(dot(v, v)).mean(axis=(0, 2)) for v in (start, end - start))
     record = jnp.stack([state.costs, radius, length], axis=1)
     return state._replace(particles=particles, round=state.round + 1), record
 
@@ -125,12 +117,11 @@ def _remember(state: State, blocks: Array, corners: Array, costs: Array) -> Stat
     best = stored(jnp.where(costs == least[:, None], places, places[-1]).min(axis=1))
     owner = state.particles[:, channel, best // count, None]
     corner = corners.reshape(*corners.shape[:3], -1)[:, :, channel, best, None]
+    challenger = _put(owner, blocks, corner)[:, :, 0]
     found_at = (state.round * channels + channel) * particles * count + best + 1
     better = least < state.costs
     return state._replace(
-        incumbents=jnp.where(
-            better[:, None], _put(owner, blocks, corner)[:, :, 0], state.incumbents
-        ),
+        incumbents=jnp.where(better[:, None], challenger, state.incumbents),
         costs=jnp.minimum(least, state.costs),
         found_at=jnp.where(better, found_at, state.found_at),
     )

@@ -37,10 +37,9 @@ def frames(words: Words, size: int) -> Array:
     frame = jnp.ones((1, 1, words.shape[1]), jnp.float32)
     for tier in range(0, size, _TIER):
         done, wanted = len(frame), min(tier + _TIER, size)
-        identity = stored(jnp.eye(wanted, dtype=frame.dtype))[..., None].repeat(
-            frame.shape[2], axis=2
-        )
-        frame = lax.fori_loop(done, wanted, reflect, identity.at[:done, :done].set(frame))
+        identity = stored(jnp.eye(wanted, dtype=frame.dtype))
+        widened = identity[..., None].repeat(frame.shape[2], axis=2).at[:done, :done].set(frame)
+        frame = lax.fori_loop(done, wanted, reflect, widened)
     return frame
 
 

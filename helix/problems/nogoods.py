@@ -44,13 +44,12 @@ def task(space: Space, block: int, budget: int, decode: Decoder, literals: Integ
     columns = np.stack([factor, 1 + feature + value * features]).astype(np.uint32)
     everywhere = np.pad(columns, ((0, 0), (0, 0), (0, -len(literals) % _ALL)))
 
-    owner, nogood = np.divmod(
-        np.unique(factor * len(literals) + range(len(literals))), len(literals)
-    )
+    numbers = np.broadcast_to(np.arange(len(literals)), factor.shape)
+    owner, nogood = np.unique([factor.ravel(), numbers.ravel()], axis=1)
     place = np.arange(len(owner)) - np.searchsorted(owner, owner)
     width = (place.max() // _NEARBY + 1) * _NEARBY
     if width > MOST_TALLIED:
-        raise ValueError(f"Helix: one factor is in {place.max() + 1} constraints; 240 is the most.")
+        raise ValueError(f"Helix: one factor is in {place.max() + 1} nogoods, too many to tally.")
     nearby = np.zeros((space.factors, 2, len(factor), width), np.uint32)
     nearby[owner, :, :, place] = columns.transpose(2, 0, 1)[nogood]
 
@@ -118,4 +117,6 @@ def _look_up(table: Array, places: Array) -> Array:
 
 
 def _all(words: Array) -> Array:
-    return reduce(lambda left, right: left & right, words)
+    """AND along the first axis, spelt out so that it joins the loop that reads it."""
+    together: Array = reduce(jnp.bitwise_and, words)
+    return together
