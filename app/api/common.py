@@ -1,9 +1,11 @@
 """What every router needs: the backend, the caller, bounded parameters and replies."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial, wraps
 from typing import Annotated, Any
 
 import orjson
+from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Header, Path, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
@@ -15,6 +17,8 @@ from app.services.backend import Backend
 
 MAX_ID = 2**31 - 1
 MAX_PAGE = 100_000
+
+_REMOTE_THREADS = CapacityLimiter(40)
 
 
 async def _backend(request: Request) -> Backend:
@@ -48,6 +52,16 @@ def needs(*roles: Role) -> Any:
         require_role(caller, *roles)
 
     return Depends(check)
+
+
+def waits_on_a_remote(endpoint: Callable[..., Response]) -> Callable[..., Awaitable[Response]]:
+    """Gives the endpoint separate threads, so that a hung git server starves no heartbeat."""
+
+    @wraps(endpoint)
+    async def apart(**arguments: Any) -> Response:
+        return await to_thread.run_sync(partial(endpoint, **arguments), limiter=_REMOTE_THREADS)
+
+    return apart
 
 
 def json_reply(

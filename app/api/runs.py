@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import PlainTextResponse
 
-from app.api.common import Id, Stores, Who, json_reply, needs
+from app.api.common import Id, Stores, Who, json_reply, needs, waits_on_a_remote
 from app.core.wire import Cancellation, NewRun, Resumption
 from app.services import logs, runs, stopping, views
 from app.services.access import readable_run
@@ -14,6 +14,7 @@ router = APIRouter(tags=["Runs"])
 
 
 @router.post("/studies/{slug}/runs", status_code=201, dependencies=[needs("researcher")])
+@waits_on_a_remote
 def submit_run(
     backend: Stores,
     caller: Who,

@@ -2,7 +2,16 @@
 
 from fastapi import APIRouter, Response
 
-from app.api.common import After, Limit, QueryText, Stores, Who, json_reply, needs
+from app.api.common import (
+    After,
+    Limit,
+    QueryText,
+    Stores,
+    Who,
+    json_reply,
+    needs,
+    waits_on_a_remote,
+)
 from app.core.wire import NewAmendment, NewStudy, StudyChange
 from app.services import ledger, studies, views
 from app.services.access import readable_study
@@ -11,6 +20,7 @@ router = APIRouter(prefix="/studies", tags=["Studies"])
 
 
 @router.post("", status_code=201, dependencies=[needs("researcher")])
+@waits_on_a_remote
 def freeze_study(backend: Stores, caller: Who, body: NewStudy) -> Response:
     """Freezes the document at a pushed commit. Answers with its `sha256` and a signed `receipt`."""
     version = studies.freeze(backend, caller, body)
@@ -41,6 +51,7 @@ def change_study_access(backend: Stores, caller: Who, slug: str, body: StudyChan
 
 
 @router.post("/{slug}/amendments", status_code=201, dependencies=[needs("researcher")])
+@waits_on_a_remote
 def amend_study(backend: Stores, caller: Who, slug: str, body: NewAmendment) -> Response:
     """Freezes a new version at a descendant commit, until the confirmatory run starts to report."""
     version = studies.amend(backend, caller, slug, body)

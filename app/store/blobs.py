@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,12 +11,15 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO
 
+from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore, from_url
 
 from app.core.errors import CallshotError
 from app.settings import Settings
 
 CHUNK_BYTES = 4 * 2**20
+
+log = logging.getLogger(__name__)
 
 
 class Upload:
@@ -65,7 +69,8 @@ class Blobs:
     def keep(self, upload: Upload) -> None:
         upload.file.flush()
         if self.folder is None:
-            self._store.put(_key(upload.sha256), Path(upload.file.name), max_concurrency=4)
+            with _store_errors():
+                self._store.put(_key(upload.sha256), Path(upload.file.name), max_concurrency=4)
             return
         # obstore does not sync local files, and the ledger is about to vouch for this one.
         os.fsync(upload.file.fileno())
@@ -78,10 +83,22 @@ class Blobs:
     def read(self, sha256: str) -> Iterator[bytes]:
         """Streams a blob. The last chunk is held back until the hash has been checked."""
         try:
-            stream = self._store.get(_key(sha256)).stream(min_chunk_size=CHUNK_BYTES)
+            with _store_errors():
+                stream = self._store.get(_key(sha256)).stream(min_chunk_size=CHUNK_BYTES)
         except FileNotFoundError:
             raise CallshotError("not_found", f"The store has lost artefact {sha256}.") from None
         return _checked(map(bytes, stream), sha256)
+
+
+@contextmanager
+def _store_errors() -> Iterator[None]:
+    try:
+        yield
+    except BaseError as error:
+        log.warning("artefact store failed", extra={"cause": str(error)})
+        raise CallshotError(
+            "unavailable", "The artefact store failed. The service's log has the cause."
+        ) from None
 
 
 def _checked(chunks: Iterator[bytes], sha256: str) -> Iterator[bytes]:

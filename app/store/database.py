@@ -9,8 +9,10 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
 
+from app.core.errors import CallshotError
 from app.settings import Settings
 from app.store.tables import Table
 
@@ -24,7 +26,7 @@ _SQLITE_PRAGMAS = (
 
 class Database:
     def __init__(self, settings: Settings) -> None:
-        url = make_url(settings.database_url or _default_url(settings))
+        url = _url_of(settings)
         self.is_sqlite = url.get_backend_name() == "sqlite"
         if self.is_sqlite:
             self.engine = _sqlite_engine(url)
@@ -57,8 +59,17 @@ def insert_new(session: Session, table: type[Table], rows: list[dict[str, Any]])
     connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
 
 
-def _default_url(settings: Settings) -> URL:
-    return URL.create("sqlite", database=str(settings.home / "callshot.db"))
+def _url_of(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.home / "callshot.db"))
+    with suppress(ArgumentError, ValueError):
+        url = make_url(settings.database_url)
+        if url.get_backend_name() in ("sqlite", "postgresql", "postgres"):
+            return url
+    raise CallshotError(
+        "invalid_settings",
+        "CALLSHOT_DATABASE_URL must be like postgresql://user:password@host/name or sqlite:///path.",
+    )
 
 
 def _sqlite_engine(url: URL) -> Engine:

@@ -48,6 +48,21 @@ def test_an_artefact_is_stored_by_its_hash_and_never_overwritten(lab):
     assert [item["name"] for item in lab.get(folder, after=after)["items"]] == ["empty"]
 
 
+def test_an_object_store_takes_the_place_of_the_folder(open_lab, tmp_path):
+    bucket = tmp_path / "bucket"
+    bucket.mkdir()
+    lab = open_lab(artefact_url=bucket.as_uri())
+    path = f"runs/{lab.start(EXTERNAL)}/artefacts/a"
+    sha256 = hashlib.sha256(LARGE).hexdigest()
+
+    (bucket / sha256[:2]).touch()  # in the way of the blob's folder
+    refused(lab.researcher.put(path, content=LARGE), "unavailable")
+    refused(lab.admin.get(path), "not_found")
+    (bucket / sha256[:2]).unlink()
+    ok(lab.researcher.put(path, content=LARGE))
+    assert lab.admin.get(path).content == (bucket / sha256[:2] / sha256).read_bytes() == LARGE
+
+
 def test_a_name_that_leaves_the_run_is_refused_and_a_page_is_only_ever_a_download(lab):
     folder = f"runs/{lab.start(EXTERNAL)}/artefacts"
     for name in (

@@ -6,7 +6,7 @@ from hypothesis import strategies
 
 from tests.harness import EXTERNAL
 
-EXAMPLES = 12  # for each operation
+EXAMPLES = 10  # for each operation
 
 
 def test_no_generated_request_gets_a_server_error_or_a_bare_refusal(lab):

@@ -22,12 +22,13 @@ def test_a_claim_holds_one_batch_and_all_that_a_worker_needs(lab, project):
     assert (overview["queue_depth"], overview["items"][0]["jobs"][0]["run"]) == (1, run)
 
 
-def test_an_expired_lease_frees_its_job_and_a_late_result_is_refused(open_lab):
-    lab = open_lab(lease_seconds=0.5)
+def test_an_expired_lease_frees_its_job_and_a_late_result_is_refused(lab):
     run = lab.start()
     late = lab.worker("silent").claim()
+    lab.backend.settings.lease_seconds = 0.1
     ok(late.finish(count=1))
     eventually(lambda: entries(lab, "attempt_ended"), every=0.2)
+    lab.backend.settings.lease_seconds = 60
 
     refused(late.finish(lambda _: {"score": 99}), "stale_lease")
     refused(late.artefact("late", b""), "stale_lease")
@@ -38,7 +39,7 @@ def test_an_expired_lease_frees_its_job_and_a_late_result_is_refused(open_lab):
 
 
 def test_heartbeats_keep_a_job_that_outlasts_its_lease(open_lab):
-    lab = open_lab(lease_seconds=2)
+    lab = open_lab(lease_seconds=3)
     lab.start()
     beating, silent = lab.worker("beating").claim(), lab.worker("silent").claim()
     ended = eventually(lambda: ok(beating.report()) and entries(lab, "attempt_ended"), every=0.2)

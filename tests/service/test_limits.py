@@ -1,5 +1,7 @@
 """Bad requests, large requests, and the number of queries behind a page."""
 
+from threading import current_thread
+
 import pytest
 from sqlalchemy import event
 
@@ -48,9 +50,9 @@ def test_a_run_of_thirty_thousand_trials_takes_no_more_queries_than_one_of_four(
         statements = []
 
         def note(_connection, _cursor, statement, *_):
-            statements.append(statement)
+            if not current_thread().name.startswith("_keep"):  # the sweeper's threads
+                statements.append(statement)
 
-        # The margin below is for the sweeper, whose threads ask too.
         event.listen(lab.backend.database.engine, "before_cursor_execute", note)
         for path in ("", "/verdict", "/ledger"):
             lab.get(f"studies/{slug}{path}")
@@ -64,7 +66,7 @@ def test_a_run_of_thirty_thousand_trials_takes_no_more_queries_than_one_of_four(
     lab.upload(large, "arm,seed,score\n" + "".join(f"ours,{n},1\n" for n in range(15_000)))
     page = lab.get(f"runs/{large}/trials", after=14_500)
     assert (len(page["items"]), page["next"], page["total"]) == (1000, 15_500, 30_000)
-    assert queries("large", large) <= queries("small", small) + 10
+    assert queries("large", large) <= queries("small", small)
 
 
 def test_studies_are_searched_and_paged_newest_first(lab):

@@ -124,6 +124,12 @@ def test_only_its_owner_can_read_a_new_sqlite_database(tmp_path):
     database.engine.dispose()
 
 
+@pytest.mark.parametrize("url", ["callshot.db", "mysql://host/name", "postgresql://host:port/name"])
+def test_a_database_url_of_another_kind_names_its_setting(url):
+    with pytest.raises(CallshotError, match="CALLSHOT_DATABASE_URL"):
+        Database(Settings(database_url=url))
+
+
 def test_a_database_from_a_newer_release_is_left_alone(blank):
     execute(blank, "CREATE TABLE alembic_version AS SELECT '9999' AS version_num")
     with pytest.raises(CallshotError, match="Upgrade Callshot"):

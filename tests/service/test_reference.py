@@ -1,0 +1,77 @@
+"""docs/api.md against the service."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from app.api import body_limit, common, verdicts
+from app.core import names, wire
+from app.core.errors import STATUS
+from app.home import INSTALLATION
+from app.services import attempts, history, runs
+from tests.harness import EXTERNAL
+from tests.service.support import ROWS
+
+DATABASES = ["sqlite"]
+REFERENCE = (INSTALLATION / "docs/api.md").read_text()
+
+
+def section(title):
+    return REFERENCE.partition(f"\n## {title}\n")[2].partition("\n## ")[0]
+
+
+def anonymised(route):
+    return re.sub(r"\{.*?\}", "{}", route)
+
+
+def test_the_documented_routes_are_the_routes_of_the_service(lab):
+    served = {
+        anonymised(f"{method.upper()} {path.removeprefix('/api/v1')}")
+        for path, operations in lab.get("/openapi.json")["paths"].items()
+        for method in operations
+    }
+    documented = re.findall(r"`((?:GET|POST|PUT|PATCH|DELETE) /\S*)`", REFERENCE)
+    assert set(map(anonymised, documented)) == served
+
+
+def test_every_error_code_is_documented_with_its_status():
+    documented = re.findall(r"\| `(\w+)` \| (\d+) \|", section("Errors"))
+    assert {code: int(status) for code, status in documented} == STATUS
+    sources = "".join(path.read_text() for path in (INSTALLATION / "app").rglob("*.py"))
+    assert set(re.findall(r'CallshotError\(\s*"(\w+)"', sources)) <= STATUS.keys()
+
+
+def test_every_limit_is_stated():
+    modules = (body_limit, common, verdicts, names, wire, attempts, history, runs)
+    limits = {k: v for m in modules for k, v in vars(m).items() if k.startswith("MAX_")}
+    stated = re.findall(r"\d[\d,]*\d", section("Limits"))
+    assert {name for name, limit in limits.items() if f"{limit:,}" not in stated} == {"MAX_ID"}
+
+
+def test_every_field_of_the_verdict_is_documented(lab):
+    run = lab.start(EXTERNAL)
+    fields = set(lab.verdict())
+    lab.upload(run, ROWS)
+    replication = lab.submit()
+    lab.upload(replication, ROWS)
+    fields |= set(lab.get(f"runs/{replication}/verdict"))
+    assert fields <= set(re.findall(r"`(\w+)`", section("The verdict")))
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_the_curl_examples_reach_a_verdict(callshot, project):
+    table = "arm,seed,score\n" + "".join("{arm},{seed},{score}\n".format(**row) for row in ROWS)
+    project.plan(EXTERNAL, {"results.csv": table})
+    lab = callshot.serve()
+    script = "".join(re.findall(r"```sh\n(.*?)```", REFERENCE, re.DOTALL))
+    environment = callshot.environment(
+        {"no_proxy": "127.0.0.1"}, url=lab.url, token=lab.admin.token
+    )
+    printed = subprocess.check_output(
+        ["sh", "-ec", script], cwd=project.path, env=environment, text=True
+    )
+    assert "0.75 >= 0.25 + 0.25" in printed
+    assert printed.endswith(table)
+    assert lab.get("runs/1/artefacts/raw/results.csv") == table
