@@ -82,7 +82,16 @@ def export(
 
     path = output or Path(f"{study}.zip")
     with _replacing(path) as file:
-        sha256 = connect().download(f"{study_path(study)}/bundle", file, artefacts=artefacts)
+        try:
+            sha256 = connect().download(f"{study_path(study)}/bundle", file, artefacts=artefacts)
+        except CallshotError:
+            if not file.tell():
+                raise
+            raise CallshotError(
+                "unavailable",
+                "The download was cut short, so nothing was written. If that happens again, an "
+                "artefact may be damaged: run `callshot audit` on the server.",
+            ) from None
     size = path.stat().st_size
     facts = {"study": study, "path": str(path), "bytes": size, "sha256": sha256}
     answer(

@@ -39,6 +39,8 @@ def zipped(members: Iterable[Member]) -> Iterator[bytes]:
                     file.write(chunk)
                     if len(outbox.waiting) >= CHUNK_BYTES:
                         yield outbox.take()
+            if not _is_streamed(name):
+                yield outbox.take()
     yield outbox.take()
 
 

@@ -28,10 +28,10 @@ def write_pack(evidence: Evidence, mirror: Repository, into: IO[bytes]) -> None:
     """Runs the verifier's own check on the mirror, and packs whatever it looked at."""
     watched = _Watched(mirror.path)
     check_commits(evidence, watched)
-    first, *later = _commits(evidence.record)
+    first, *later = evidence.record.commits
     between = mirror.git("rev-list", "--boundary", "--stdin", stdin=_lines([f"^{first}", *later]))
     commits = {first, *later, *between.stdout.decode().replace("-", "").split()}
-    roots = mirror.git("rev-parse", *(f"{commit}^{{tree}}" for commit in {first, *later}))
+    roots = mirror.git("rev-parse", *(f"{commit}^{{tree}}" for commit in [first, *later]))
     objects = {*commits, *roots.stdout.decode().split(), *watched.seen}
     mirror.git(
         *("pack-objects", "--quiet", "--stdout", "--window=0", "--no-reuse-delta"),
@@ -45,17 +45,12 @@ def write_pack(evidence: Evidence, mirror: Repository, into: IO[bytes]) -> None:
 def unpacked(record: Record, pack: Iterable[bytes]) -> Iterator[Repository]:
     """A throwaway repository. It gets objects alone from the bundle: no hooks and no settings."""
     with TemporaryDirectory() as folder, TemporaryFile() as file:
-        repository = _Bounded.create(Path(folder) / "bundle.git", like=_commits(record)[0])
+        repository = _Bounded.create(Path(folder) / "bundle.git", like=record.commits[0])
         file.writelines(pack)
         file.seek(0)
         repository.add_pack(file)
         (repository.path / "shallow").write_bytes(_lines(_edge(repository)))
         yield repository
-
-
-def _commits(record: Record) -> list[str]:
-    versions = [version.data["commit"] for version in record.versions.values()]
-    return [*versions, *(run.commit for run in record.runs.values())]
 
 
 def _edge(repository: Repository) -> Iterator[str]:

@@ -91,6 +91,12 @@ class Record:
         return [(run, run.verdict) for run in self.runs.values() if run.verdict]
 
     @property
+    def commits(self) -> list[str]:
+        """Each freeze and source commit, starting with the first freeze."""
+        frozen = [version.data["commit"] for version in self.versions.values()]
+        return list(dict.fromkeys([*frozen, *(run.commit for run in self.runs.values())]))
+
+    @property
     def pins(self) -> Iterable[Json]:
         """Each study that some version `uses`, as that freeze pinned it."""
         return (pin for version in self.versions.values() for pin in version.data["uses"].values())

@@ -13,7 +13,7 @@ from app.evidence.record import Record
 from app.evidence.result import result_section
 from app.evidence.result.markdown import bullets, code, joined, table, text
 from app.evidence.result.provenance import incidents
-from app.evidence.wording import counted, moment
+from app.evidence.wording import moment
 
 _PAGE = """\
 <!doctype html>
@@ -94,8 +94,8 @@ def _blocks(evidence: Evidence, title: str, outcome: str, artefacts_below: int) 
     )
     if everything := record.artefacts():
         yield (
-            f"This bundle holds {len(record.artefacts(artefacts_below)):,} of the study's "
-            f"{counted(len(everything), 'distinct artefact')}. The ledger has the hash of each."
+            f"Distinct artefacts in this bundle: {len(record.artefacts(artefacts_below)):,} of "
+            f"{len(everything):,}. The ledger has the hash of each."
         )
     for run, verdict in record.decided:
         yield result_section(evidence, run, verdict).rstrip()

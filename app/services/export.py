@@ -50,14 +50,16 @@ def bundle(backend: Backend, caller: Caller, slug: str, artefacts: bool | None) 
         study = readable_study(session, caller, slug)
         files = stored_files(backend, session, study)
         version = plans.current_version(session, study)
-        mirror = backend.mirror(study.repository).repository
+        mirror = backend.mirror(study.repository)
         evidence = Evidence(files, backend.blobs.read)
         for pin in evidence.record.pins:
             _require_readable(session, caller, slug, pin["study"])
     below = _artefacts_below(evidence.record, artefacts)
     derived = derived_files(evidence, below)
+    for commit in evidence.record.commits:
+        mirror.restore(commit)
     pack = TemporaryFile(dir=backend.settings.home)  # noqa: SIM115 (the stream closes it)
-    write_pack(evidence, mirror, pack)
+    write_pack(evidence, mirror.repository, pack)
     pack.seek(0)
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in derived.items()}
     hashes[layout.GIT_PACK] = hashlib.file_digest(pack, "sha256").hexdigest()

@@ -23,12 +23,13 @@ def check_trials(evidence: Evidence) -> str:
         grid = evidence.required_contract(layout.used_plan(pin["study"])).registered
         _require_trials(evidence, name, grid, range(len(grid)))
     counts = [
-        f"{len(run.positions):,} of {run.accepted.data['trials']:,} in {run.kind} run {run.id}"
+        f"{len(run.positions):,} of {run.accepted.data['trials']:,} in "
+        f"{'abandoned' if run.is_abandoned else run.kind} run {run.id}"
         for run in sorted(record.runs.values(), key=lambda run: run is not record.confirmatory)
     ]
     used = len({pin["study"] for pin in record.pins})
     pinned = f" The results of {counted(used, 'used study', 'used studies')} are as pinned."
-    return (f"{some(counts)}." if counts else "There is no run yet.") + pinned * bool(used)
+    return (f"{some(counts, 6)}." if counts else "There is no run yet.") + pinned * bool(used)
 
 
 def _require_run(evidence: Evidence, run: RunRecord) -> None:
