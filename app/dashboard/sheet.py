@@ -1,10 +1,10 @@
 """One metric of a run as a table: a row for each arm, a column for each repeat."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, product
+from itertools import groupby, islice, product
 from typing import NamedTuple
 
 import orjson
@@ -113,19 +113,19 @@ def read(session: Session, run: Run, choices: Choices) -> Sheet:
     metric = metric or design.leading_metric(contract, metrics)
     if metric in registered:
         blocks = [each for each in blocks if metric in each[1].metrics]
-    places = _places(roles, blocks)
+    panels = _panels(roles, blocks)
     # No partial numbers: means wait for the last trial of the whole run.
     is_complete = run.state in ("complete", "deciding")
     is_population = design.uses_population_sd(contract)
     rows = []
-    for key, spans in places[choices.after : choices.after + ROWS_PER_PAGE]:
-        own = {column: base + offset for base, columns in spans for column, offset in columns}
+    for key, arm in islice(_row_keys(panels), choices.after, choices.after + ROWS_PER_PAGE):
+        own = _positions(panels[key], arm)
         values = [results.metrics[at].get(metric or "") for at in own.values()]
         numbers = [float(value) for value in values if isinstance(value, int | float)]
         # As in the rules, one undefined value leaves the mean undefined: nothing is dropped.
         has_mean = is_complete and len(numbers) == len(values)
-        panel = {f: level for f, level in zip(roles.panels, key, strict=False) if level is not None}
-        name = "all" if key[-1] is None else spell(key[-1])
+        panel = {f: level for f, level in zip(roles.panels, key, strict=True) if level is not None}
+        name = "all" if arm[0] is None else spell(arm[0])
         summary = _summary(numbers, is_population) if has_mean else None
         rows.append(Row(panel, name, own, numbers, summary))
     columns = list(dict.fromkeys(column for row in rows for column in row.positions))
@@ -138,7 +138,7 @@ def read(session: Session, run: Run, choices: Choices) -> Sheet:
         is_complete=is_complete,
         is_population_sd=is_population,
         rows=rows,
-        row_count=len(places),
+        row_count=sum(1 for _ in _row_keys(panels)),
         columns=columns[choices.column : choices.column + COLUMNS_PER_PAGE],
         column_count=len(columns),
     )
@@ -159,19 +159,42 @@ def _results(session: Session, run: Run) -> Results:
     return Results(metrics, lambda at: states.get(at, idle))
 
 
-_Offsets = list[tuple[Key, int]]
+_Offsets = dict[Key, int]
 
 
-def _places(
+class _Part(NamedTuple):
+    """What one block gives to one panel. Offsets count from `start`."""
+
+    start: int
+    arms: _Offsets
+    columns: _Offsets
+
+
+def _panels(
     roles: Roles, blocks: Sequence[tuple[int, Block, dict[str, list[Level]]]]
-) -> list[tuple[Key, list[tuple[int, _Offsets]]]]:
-    """Each row's key, and where its trials lie in the grid. A panel's rows stay together."""
-    panels: dict[Key, dict[Key, list[tuple[int, _Offsets]]]] = {}
+) -> dict[Key, list[_Part]]:
+    panels: dict[Key, list[_Part]] = {}
     for start, block, levels in blocks:
+        arms = _offsets(block, levels, [roles.arm or ""])
         columns = _offsets(block, levels, roles.repeats)
-        for key, offset in _offsets(block, levels, [*roles.panels, roles.arm or ""]):
-            panels.setdefault(key[:-1], {}).setdefault(key, []).append((start + offset, columns))
-    return [row for rows in panels.values() for row in rows.items()]
+        for key, offset in _offsets(block, levels, roles.panels).items():
+            panels.setdefault(key, []).append(_Part(start + offset, arms, columns))
+    return panels
+
+
+def _row_keys(panels: dict[Key, list[_Part]]) -> Iterator[tuple[Key, Key]]:
+    for panel, parts in panels.items():
+        for arm in dict.fromkeys(arm for part in parts for arm in part.arms):
+            yield panel, arm
+
+
+def _positions(parts: list[_Part], arm: Key) -> dict[Key, int]:
+    return {
+        column: part.start + part.arms[arm] + offset
+        for part in parts
+        if arm in part.arms
+        for column, offset in part.columns.items()
+    }
 
 
 def _offsets(block: Block, levels: dict[str, list[Level]], factors: Sequence[str]) -> _Offsets:
@@ -179,7 +202,7 @@ def _offsets(block: Block, levels: dict[str, list[Level]], factors: Sequence[str
     absent: list[Level | None] = [None]
     keys = product(*(levels.get(factor, absent) for factor in factors))
     steps = ([block.offsets[f][level] for level in levels[f]] for f in factors if f in levels)
-    return list(zip(keys, map(sum, product(*steps)), strict=True))
+    return dict(zip(keys, map(sum, product(*steps)), strict=True))
 
 
 def _summary(numbers: list[float], is_population: bool) -> Summary:

@@ -1,6 +1,7 @@
 """The dashboard in Chromium. The `tab` fixture fails on console errors and outside requests."""
 
 import csv
+import platform
 import re
 from xml.etree import ElementTree
 
@@ -13,6 +14,12 @@ from tests.harness import ok
 
 expect.set_options(timeout=20_000)
 
+LOGGING_TRIAL = """
+def run(trial):
+    print("training", trial.params["arm"])
+    trial.log(0, loss=1.0)
+    return {"score": 0.75 if trial.params["arm"] == "ours" else 0.25}
+"""
 PROSE = r"""
 Inline $a_1 + b_1$, \(\vec c\) and a price of $5 or $10.
 
@@ -152,3 +159,18 @@ def test_users_text_stays_text_and_fits_a_dark_phone_on_every_page(lab, tab, vis
     tab.goto("/studies/study")
     expect(tab.locator(".outcome")).to_have_text(MARKUP)
     expect(tab.locator("body")).to_have_css("background-color", "rgb(15, 18, 23)")
+
+
+def test_the_link_that_serve_prints_opens_a_real_run_with_its_curve_and_log(callshot, browser):
+    lab = callshot.serve()
+    lab.start(files={"study/trial.py": LOGGING_TRIAL})
+    link = callshot.service.wait_until(lambda: re.search(r"\S+/login\S+", callshot.service.output))
+    with browser.new_context() as context:
+        tab = context.new_page()
+        tab.goto(link[0])
+        tab.get_by_role("link", name="Does ours beat the baseline?").click()
+        expect(tab.locator(".outcome")).to_have_text("PASS", timeout=60_000)
+        tab.get_by_role("link", name="0.750").first.click()
+        expect(tab.locator(".curves path")).to_have_count(1)
+        expect(tab.locator(".log")).to_contain_text("training ours")
+        expect(tab.locator("#environment")).to_contain_text(platform.python_version())

@@ -12,6 +12,7 @@ from app.dashboard.sheet import Row, Sheet
 _ROW_HEIGHT = 38
 _SWARM_HEIGHT = 24
 _BINS = 60
+_CROWD = 300  # with more dots than this in a row, they are faint and lie behind the mean
 _TALLEST_STACK = 7
 
 
@@ -44,31 +45,38 @@ def _figure(sheet: Sheet, panel: str, rows: Sequence[Row], scale: Axis) -> Figur
     return Figure(title, bottom + axis.HEIGHT, plot, left, right)
 
 
-def _marks(row: Row, y: float, scale: Axis, place: Place) -> Iterator[str]:
-    if row.summary:
-        mean, sd = row.summary
-        shares = (min(max(scale.share(mean + n * (sd or 0)), 0), 1) for n in (-1, 0, 1))
+def _marks(row: Row, y: float, scale: Axis, place: Place) -> list[str]:
+    spread, dots = list(_spread(row, y, scale, place)), list(_dots(row, y, scale, place))
+    return dots + spread if len(row.numbers) > _CROWD else spread + dots
+
+
+def _spread(row: Row, y: float, scale: Axis, place: Place) -> Iterator[str]:
+    if row.summary and row.summary.sd is not None:
+        mean, sd = row.summary.mean, row.summary.sd
+        shares = (min(max(scale.share(value), 0), 1) for value in (mean - sd, mean, mean + sd))
         start, middle, end = map(place, shares)
-        yield toned("first", f'<g opacity=".16">{line(start, y, end, y, 12)}</g>')
+        opacity = 0.45 if len(row.numbers) > _CROWD else 0.16
+        yield toned("first", f'<g opacity="{opacity}">{line(start, y, end, y, 12)}</g>')
         yield toned("ink", line(middle, y - 16, middle, y + 16, 2))
+
+
+def _dots(row: Row, y: float, scale: Axis, place: Place) -> Iterator[str]:
     # A stack of equal values would hide its size, so it becomes one disc with a count.
     counts, total = Counter(row.numbers), len(row.numbers)
     least = 2 if len(counts) <= 2 and total > _TALLEST_STACK else max(_TALLEST_STACK + 1, total / 5)
     for number, times in counts.items():
         if times >= least:
-            x, radius = (
-                place(scale.share(number)),
-                max(3.4 * len(str(times)) + 2, 7 + 6 * times / total),
-            )
+            x, size = place(scale.share(number)), 7 + 6 * times / total
+            radius = max(size, 3.4 * len(str(times)) + 2)
             yield toned("first", f'<circle cx="{x}" cy="{y}" r="{radius:.1f}"/>')
             yield f'<g font-size="10">{text(x, y - 0.5, str(times), "paper", "middle", 600)}</g>'
-    radius = 3.6 if total <= 30 else 2.4 if total <= 300 else 1.5
+    radius, opacity = (3.6, 0.75) if total <= 30 else (2.4, 0.75) if total <= _CROWD else (1.5, 0.3)
     single = [scale.share(number) for number in row.numbers if counts[number] < least]
     dots = "".join(
         f'<circle cx="{place(share)}" cy="{y + offset:.1f}" r="{radius}"/>'
         for share, offset in _swarm(single, radius)
     )
-    yield toned("first", f'<g class="dots" fill-opacity=".75">{dots}</g>')
+    yield toned("first", f'<g fill-opacity="{opacity}">{dots}</g>')
 
 
 def _swarm(shares: list[float], radius: float) -> list[tuple[float, float]]:
