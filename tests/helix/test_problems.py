@@ -86,11 +86,15 @@ def test_sibling_classes_lie_closest_together():
 
 def test_greedy_descent_finds_the_nearest_node():
     words = all_words(4)
-    nodes = tree.embed(words.T)
-    points = exp(np.random.default_rng(0).uniform(-11, 11, (2, 2000)), 1)
-    nearest = distance(points[:, :, None], nodes[:, None], 1).argmin(axis=1)
+
+    @jax.jit
+    def both_ways(velocities):
+        points, nodes = exp(velocities, 1), tree.embed(words.T)
+        return tree.decode(points, 4), distance(points[:, :, None], nodes[:, None], 1).argmin(1)
+
+    decoded, nearest = both_ways(np.random.default_rng(0).uniform(-11, 11, (2, 2000)))
     assert len(words) == 750
-    np.testing.assert_array_equal(tree.decode(points, 4).T, words[nearest])
+    np.testing.assert_array_equal(np.transpose(decoded), words[nearest])
 
 
 def test_the_deepest_nodes_decode_to_themselves_and_deeper_ones_are_refused():
@@ -125,9 +129,14 @@ def test_targets_are_uniform_over_instances_and_seeds():
 
 
 def test_the_anchored_step_is_flat_around_the_nearest_node_on_the_path():
-    word = np.array(address.target(4, 1, 0))
-    x = tree.embed(word[:2, None])
-    corners, land = tree.anchored(x, 0.8 * np.eye(2)[:, None], np.ones(1), depth=4)
-    np.testing.assert_allclose(distance(x[..., None], corners, 1), 0.8, rtol=1e-6)
-    moved = land(np.array([[0.5, 0.5, 0, 0]]))
-    np.testing.assert_allclose(distance(x, moved, 1), 0.8 / np.sqrt(2), rtol=1e-6)
+    @jax.jit
+    def distances(word):
+        x = tree.embed(word[:2, None])
+        corners, land = tree.anchored(x, 0.8 * np.eye(2)[:, None], np.ones(1), depth=4)
+        return distance(x[..., None], corners, 1), distance(
+            x, land(np.array([[0.5, 0.5, 0, 0]])), 1
+        )
+
+    to_corners, moved = distances(np.array(address.target(4, 1, 0)))
+    np.testing.assert_allclose(to_corners, 0.8, rtol=1e-6)
+    np.testing.assert_allclose(moved, 0.8 / np.sqrt(2), rtol=1e-6)

@@ -6,13 +6,22 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from helix import geometry
-from helix.geometry import boost, distance
-from helix.membrane import draw_together
+from helix import geometry, membrane
 from helix.sampling import frames, subsets, words_per_frame
 from helix.step import orthoplex, softmin
 
 pytestmark = pytest.mark.usefixtures("float64")
+
+
+def on_host(function):
+    """Compiling a function whole is much quicker than compiling each operation on its own."""
+    jitted = jax.jit(function)
+    return lambda *arguments: jax.device_get(jitted(*arguments))
+
+
+boost, distance = on_host(geometry.boost), on_host(geometry.distance)
+between, log = on_host(geometry.between), on_host(geometry.log)
+draw_together, weigh = on_host(membrane.draw_together), on_host(softmin)
 
 DIM, FACTORS, PARTICLES = 2, 3, 12
 SIZE = DIM * FACTORS
@@ -24,27 +33,32 @@ def words(*shape):
 
 
 def points(*shape, seed=0):
-    return jnp.asarray(np.random.default_rng(seed).normal(scale=2, size=shape))
+    return np.random.default_rng(seed).normal(scale=2, size=shape)
 
 
 def directions():
     rotations = stats.ortho_group.rvs(SIZE, PARTICLES, random_state=0)
-    return jnp.asarray(rotations.reshape(PARTICLES, DIM, FACTORS, SIZE).transpose(1, 2, 0, 3))
+    return rotations.reshape(PARTICLES, DIM, FACTORS, SIZE).transpose(1, 2, 0, 3)
 
 
-@jax.jit
+@on_host
 def step(x, axes, weights, c):
     corners, land = orthoplex(x, axes, jnp.asarray(c))
     return corners, land(weights)
 
 
+@on_host
+def within(x, radius, c):
+    return geometry.clamp(x, geometry.extent(radius, c))
+
+
 def some_weights(epsilon=0.5):
-    return softmin(points(PARTICLES, 2 * SIZE, seed=1), epsilon)
+    return weigh(points(PARTICLES, 2 * SIZE, seed=1), epsilon)
 
 
 @pytest.mark.parametrize("c", [0.3, 1.0])
 def test_distance_is_the_hyperboloid_distance(c):
-    x, y = np.asarray(points(2, 3, 50))
+    x, y = points(2, 3, 50)
     times = [np.sqrt(1 + c * (p * p).sum(0)) for p in (x, y)]
     expected = np.arccosh(times[0] * times[1] - c * (x * y).sum(0)) / np.sqrt(c)
     np.testing.assert_allclose(distance(x, y, c), expected, rtol=1e-10)
@@ -62,7 +76,7 @@ def test_a_boost_keeps_distances_and_is_undone_by_its_opposite(c):
 def test_between_divides_the_geodesic(c, apart):
     x, offset = points(2, 3, 50)
     y = x + apart * offset
-    middle, whole = geometry.between(x, y, 0.3, c), distance(x, y, c)
+    middle, whole = between(x, y, 0.3, c), distance(x, y, c)
     np.testing.assert_allclose(distance(x, middle, c), 0.3 * whole, atol=1e-9)
     np.testing.assert_allclose(distance(middle, y, c), 0.7 * whole, atol=1e-9)
 
@@ -71,7 +85,7 @@ def test_between_divides_the_geodesic(c, apart):
 def test_the_horizon_draws_in_only_the_points_beyond_it(c):
     x = points(3, 50)
     before = distance(0 * x, x, c)
-    after = distance(0 * x, geometry.clamp(x, geometry.extent(1.5, c)), c)
+    after = distance(0 * x, within(x, 1.5, c), c)
     assert before.min() < 1.5 < before.max()
     np.testing.assert_allclose(after, np.minimum(before, 1.5))
 
@@ -98,11 +112,11 @@ def test_the_step_commutes_with_isometries(c):
     turn = np.array([[0.6, -0.8], [0.8, 0.6]])
 
     def carry(y):
-        return boost(shift[..., None], jnp.tensordot(turn, y, 1), c)
+        return boost(shift[..., None], np.tensordot(turn, y, 1), c)
 
     corners, moved = step(x, directions(), some_weights(), c)
     carried = carry(x[..., None])
-    axes = geometry.log(boost(-carried, carry(corners[..., :SIZE]), c), c)
+    axes = log(boost(-carried, carry(corners[..., :SIZE]), c), c)
     _, moved_there = step(carried[..., 0], axes, some_weights(), c)
     np.testing.assert_allclose(moved_there, carry(moved[..., None])[..., 0], rtol=1e-7)
 
@@ -118,7 +132,7 @@ def test_a_cold_step_goes_to_the_best_corner(c):
 def test_the_membrane_moves_channels_rigidly_towards_the_best_incumbent(c):
     particles = points(DIM, 3, 4, FACTORS)
     incumbents = particles[:, :, 0]
-    moved = draw_together(particles, incumbents, jnp.array([99.0, 0, 99]), 0.25, jnp.asarray(c))
+    moved = draw_together(particles, incumbents, np.array([99.0, 0, 99]), 0.25, c)
     best = incumbents[:, 1:2]
     np.testing.assert_allclose(
         distance(moved[:, :, 0], best, c), 0.75 * distance(incumbents, best, c), atol=1e-9
@@ -145,7 +159,7 @@ def test_frames_are_orthonormal_and_haar_distributed(size):
 
 
 def test_blocks_are_uniform_subsets():
-    drawn = np.sort(subsets(words(3, 20_000), 6), axis=0)
+    drawn = np.sort(on_host(subsets)(words(3, 20_000), 6), axis=0)
     assert np.all(np.diff(drawn.astype(int), axis=0) > 0)
     _, counts = np.unique(drawn, axis=1, return_counts=True)
     assert len(counts) == 20
@@ -161,13 +175,14 @@ def test_only_curvature_zero_is_polysteps_own_step(c, agrees):
         return np.abs(rows - np.linspace(-2, 2, 16)).sum(-1)
 
     theirs = polystep.PolyStepES(16, 12, scale_cost=None, dtype=torch.float64, seed=0)
-    ours = jnp.zeros((2, 8, 12))
+    ours = np.zeros((2, 8, 12))
     for _ in range(50):
         centres, rows = theirs.X.numpy(), theirs.ask().numpy()
         theirs.tell(torch.from_numpy(cost(rows)))
         axes = (rows.reshape(12, 32, 16)[:, :16] - centres[:, None]).reshape(12, 16, 8, 2)
-        corners, land = orthoplex(ours, jnp.asarray(axes.transpose(3, 2, 0, 1)), jnp.asarray(c))
-        costs = cost(np.asarray(corners).transpose(2, 3, 1, 0).reshape(12, 32, 16))
-        ours = land(softmin(costs, theirs.epsilon))
-    gap = np.abs(np.asarray(ours).transpose(2, 1, 0).reshape(12, 16) - theirs.X.numpy()).max()
+        axes = axes.transpose(3, 2, 0, 1)
+        corners, _ = step(ours, axes, np.ones((12, 32)), c)
+        costs = cost(corners.transpose(2, 3, 1, 0).reshape(12, 32, 16))
+        _, ours = step(ours, axes, weigh(costs, theirs.epsilon), c)
+    gap = np.abs(ours.transpose(2, 1, 0).reshape(12, 16) - theirs.X.numpy()).max()
     assert gap < 1e-12 if agrees else gap > 0.1

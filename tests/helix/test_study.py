@@ -102,12 +102,13 @@ def control_run(number, leaky):
     """Random search on the control. The leaky one knows which half of the tree to look in."""
     instance, seed = divmod(number, 3)
     problem = address.problem(4, instance, seed, graded=False, chart="hyperbolic")
+    first_letters = jax.jit(tree.decode, static_argnums=1)
     half = address.target(4, instance, seed)[0] < 3
 
     def guess(source, count):
         points = np.asarray(problem.guess(source, 4096))
-        letters = jax.jit(tree.decode, static_argnums=1)(points.T, 1)[0]
-        return points[np.asarray(letters < 3) == half][:count]
+        letters = np.asarray(first_letters(points.T, 1))[0]
+        return points[(letters < 3) == half][:count]
 
     result = baselines.random_search(problem._replace(guess=guess) if leaky else problem, number)
     return trial.report(problem, {"bench": "control", "arm": "random"}, result)
