@@ -161,13 +161,12 @@ def test_users_text_stays_text_and_fits_a_dark_phone_on_every_page(lab, tab, vis
     expect(tab.locator("body")).to_have_css("background-color", "rgb(15, 18, 23)")
 
 
-def test_the_link_that_serve_prints_opens_a_real_run_with_its_curve_and_log(callshot, browser):
+def test_a_link_from_another_process_opens_a_real_run_with_its_curve_and_log(callshot, browser):
     lab = callshot.serve()
     lab.start(files={"study/trial.py": LOGGING_TRIAL})
-    link = callshot.service.wait_until(lambda: re.search(r"\S+/login\S+", callshot.service.output))
     with browser.new_context() as context:
         tab = context.new_page()
-        tab.goto(link[0])
+        tab.goto(one_time_link(lab.home, lab.url, lab.admin.token))
         tab.get_by_role("link", name="Does ours beat the baseline?").click()
         expect(tab.locator(".outcome")).to_have_text("PASS", timeout=60_000)
         tab.get_by_role("link", name="0.750").first.click()
