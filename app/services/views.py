@@ -62,6 +62,7 @@ def version(version: Version, previous: Version | None) -> dict[str, Any]:
         "frozen_paths": version.entries,
         "has_text_below": version.has_text_below,
         "trials": len(contract.registered) if contract else None,
+        "external": contract is None or contract.external,
         "uses": version.uses,
         "supersedes": version.supersedes,
         "receipt": version.receipt,

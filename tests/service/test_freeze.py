@@ -15,7 +15,7 @@ def test_a_freeze_stores_the_hash_of_the_text_and_the_entry_of_each_frozen_path(
     frozen = lab.freeze()
     assert frozen["sha256"] == hashlib.sha256((project.path / "plan.md").read_bytes()).hexdigest()
     assert frozen["frozen_paths"] == {"study": f"040000 {project.git('rev-parse', 'HEAD:study')}"}
-    assert (frozen["commit"], frozen["trials"]) == (project.head, 4)
+    assert (frozen["commit"], frozen["trials"], frozen["external"]) == (project.head, 4, False)
     assert "callshot amend" in refused(lab.try_freeze(project.head), "already_exists")
 
 

@@ -228,6 +228,7 @@ def test_studies_with_one_long_command_are_linked(lab):
 
 def test_a_document_without_a_contract_is_frozen_and_gated_but_gets_no_verdict(lab, project):
     freeze = lab.freeze(None)["commit"]
+    assert lab.get("studies/study")["external"]
     refused(lab.try_submit(project.commit({"plan.md": "# Another plan\n"})), "document_changed")
     run = lab.submit(freeze)
     ok(lab.researcher.put(f"runs/{run}/artefacts/analysis.pdf", content=b"%PDF"))

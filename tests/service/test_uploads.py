@@ -111,6 +111,13 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_clean_table_s_results(lab):
     assert lab.upload(run, ROWS)["repeated"] == 1
 
 
+def test_a_point_that_may_group_thousands_is_never_guessed_at(lab):
+    run, table = lab.start(EXTERNAL), "arm;seed;score\nours;0;401\nours;1;1.024\n"
+    assert "Line 3: 1.024 is ambiguous" in refused(lab.try_upload(run, table), "invalid_results")
+    lab.upload(run, table + "baseline;0;0.75")
+    assert lab.trials(run)[1]["metrics"] == {"score": 1.024}
+
+
 def test_a_cancelled_run_takes_no_uploads_until_it_is_resumed(lab):
     run = lab.start(EXTERNAL)
     assert ok(lab.try_cancel(run))["state"] == "stopped"

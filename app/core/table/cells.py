@@ -59,6 +59,15 @@ def shows_decimal_comma(cell: str) -> bool:
     return bool(_DECIMAL_COMMA.fullmatch(text)) and not _THOUSANDS.fullmatch(text)
 
 
+def shows_decimal_point(cell: str) -> bool:
+    text = cell.strip().translate(_TO_ASCII)
+    return "." in text and isinstance(read_value(text), float) and not may_group_thousands(text)
+
+
+def may_group_thousands(cell: str) -> bool:
+    return bool(_THOUSANDS.fullmatch(cell.strip().translate(_TO_ASCII)))
+
+
 def with_decimal_point(cell: str) -> str:
     """A cell of a table that uses decimal commas. There, 1.348 could mean two things."""
     text = cell.strip().translate(_TO_ASCII)

@@ -9,7 +9,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from app.core.errors import CallshotError
-from app.core.table.cells import shows_decimal_comma, with_decimal_point
+from app.core.table.cells import (
+    may_group_thousands,
+    shows_decimal_comma,
+    shows_decimal_point,
+    with_decimal_point,
+)
 
 MAX_TABLE_BYTES = 128 * 2**20
 
@@ -97,6 +102,8 @@ def _csv(text: str, columns: _Columns) -> Iterator[Record]:
             if name in columns.names
         )
     )
+    if delimiter == ";" and not has_decimal_commas:
+        _require_clear_points(rows[1:], expected)
     for line, cells in rows[1:]:
         if cells == header or (cells[0].startswith("#") and not any(cells[1:])):
             continue
@@ -107,6 +114,20 @@ def _csv(text: str, columns: _Columns) -> Iterator[Record]:
         named = dict(zip(names, cells, strict=False))
         named.pop("", None)  # Such as the index that pandas writes.
         yield Record(line, named, is_text=True)
+
+
+def _require_clear_points(rows: list[tuple[int, list[str]]], expected: list[int]) -> None:
+    """Semicolons come from places where 1.024 is a thousand, unless some 0.75 shows otherwise."""
+    if any(shows_decimal_point(cell) for _, cells in rows for cell in cells):
+        return
+    for line, cells in rows:
+        for place, cell in enumerate(cells):
+            if place in expected and "." in cell and may_group_thousands(cell):
+                raise refusal(
+                    line,
+                    f"{cell} is ambiguous in a table with semicolons. Leave out thousands "
+                    "separators, or separate the columns with commas.",
+                )
 
 
 def _with_decimal_points(cells: list[str], expected: list[int], line: int) -> list[str]:
