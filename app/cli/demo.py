@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.cli.daemons import show_login_link
-from app.cli.following import show_outcome
+from app.cli.following import see_through
 from app.cli.output import AsJson, remark
 from app.core.errors import CallshotError
 from app.home import INSTALLATION, home
@@ -43,15 +43,13 @@ def demo(
             f'In Callshot\'s checkout, run: pip install ".[{extra}]" (or uv sync --extra {extra})',
         )
     with _service() as (client, ours):
-        found = show_outcome(client, _start(client, study), as_json)
+        see_through(client, _start(client, study), as_json)
         if sys.stdout.isatty() and not as_json:
             show_login_link(client.url, f"/studies/{study}")
             if ours:
                 remark("Press Ctrl-C to stop. `callshot serve` brings it back.")
                 with suppress(KeyboardInterrupt):
                     threading.Event().wait()
-    if found["status"] == "incomplete":
-        raise typer.Exit(1)
 
 
 def _start(client: "Client", slug: str) -> int:

@@ -64,7 +64,7 @@ def verdict(
     client = connect()
     run_id = chosen_run(client, study, run_id) if run_id else client.get(study_path(study))["run"]
     if run_id and wait:
-        found = show_outcome(client, run_id, as_json)
+        found = _show_outcome(client, run_id, as_json)
     else:
         path = f"/runs/{run_id}" if run_id else study_path(study)
         found = _show_verdict(client, path, as_json)
@@ -134,7 +134,13 @@ def trials(study: StudyName, run_id: RunOption = None, as_json: AsJson = False) 
     print_json(items)
 
 
-def show_outcome(client: "Client", run_id: int, as_json: bool) -> dict[str, Any]:
+def see_through(client: "Client", run_id: int, as_json: bool) -> None:
+    """For the command that started a run: stopping with trials missing is a failure."""
+    if _show_outcome(client, run_id, as_json)["status"] == "incomplete":
+        raise typer.Exit(1)
+
+
+def _show_outcome(client: "Client", run_id: int, as_json: bool) -> dict[str, Any]:
     """Follows a run to its end, then prints its verdict, or for a pilot how it ended."""
     from app.cli.remote import follow
 

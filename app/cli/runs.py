@@ -49,7 +49,7 @@ def run(
         lines.append(f"Changed since the freeze: {', '.join(changed[:10])}{more}.")
     if wait:
         remark("\n".join(lines))
-        following.show_outcome(client, accepted["id"], as_json)
+        following.see_through(client, accepted["id"], as_json)
     else:
         advice = (
             accepted["note"]
@@ -147,7 +147,7 @@ def resume(
     body = {"reason": reason, "timeout": timeout, "memory": memory}
     reply = client.post(f"/runs/{run_id}/resume", body)
     if wait:
-        following.show_outcome(client, run_id, as_json)
+        following.see_through(client, run_id, as_json)
     else:
         left = reply["progress"]["total"] - reply["progress"]["done"]
         answer(as_json, reply, f"Run {run_id} is open again, with {left:,} trials to go.")
