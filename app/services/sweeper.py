@@ -27,7 +27,6 @@ INTERVAL_SECONDS = 1
 _OUTAGE_SECONDS = 1.9 * INTERVAL_SECONDS  # a missed sweep
 # The request that brought the last result writes the verdict, unless it died on the way.
 _VERDICT_OVERDUE = timedelta(seconds=2)
-_WAKE_UP_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +90,7 @@ def _keep_waking(backend: Backend, stop: threading.Event) -> None:
         try:
             for instance in _idle_slots(backend):
                 _publisher(backend.settings.broker_url).send_task(
-                    WAKE_TASK, queue=queue_name(instance), expires=_WAKE_UP_SECONDS
+                    WAKE_TASK, queue=queue_name(instance)
                 )
         except Exception as error:
             log.warning("workers not woken", extra={"cause": repr(error)})

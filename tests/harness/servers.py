@@ -22,7 +22,9 @@ def free_port():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, **settings):
+        """Takes the server's own settings, such as `fsync="on"`."""
+        self._settings = settings
         # Debian keeps the server's programs off the PATH.
         found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb")]
         if not found[0]:
@@ -49,6 +51,7 @@ class Postgres:
             "unix_socket_directories": "",
             "fsync": "off",
             "timezone": "Pacific/Kiritimati",  # so that a time read as local is a day out
+            **self._settings,
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
         command = [self.programs / "postgres", "-D", "data", *options]
