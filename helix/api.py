@@ -59,7 +59,7 @@ def _vectorised(cost: Cost, factors: int, dim: int) -> Partial:
             answer = jax.eval_shape(
                 lambda point: jnp.asarray(cost(point)), np.zeros((factors, dim))
             )
-    except jax.errors.JAXTypeError:
+    except Exception:  # A fault in the cost itself will show again when it is called.
         return bound(lambda rows, step: _call_back(cost, rows))
     if answer.shape:
         raise ValueError(f"Helix: the cost must be one number, not an array of {answer.shape}.")
