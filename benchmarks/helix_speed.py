@@ -3,8 +3,8 @@
     python -m benchmarks.helix_speed
 
 Helix runs whole trials of its `hyperbolic` arm with the tuned settings, compiled beforehand.
-polystep runs each of its two interfaces with a vectorised PyTorch cost, and then as the study's
-`polystep` arm, which scores its rows with Helix's compiled costs.
+polystep runs each of its two interfaces with a vectorised cost, in NumPy because that is quicker
+here than PyTorch. It also runs as the study's `polystep` arm, which uses Helix's compiled costs.
 """
 
 import math
@@ -29,36 +29,35 @@ CELLS = {
 
 
 def colouring_cost():
-    u, v = torch.tensor(colouring.graph(300, 4.4, INSTANCE)).T
+    u, v = np.array(colouring.graph(300, 4.4, INSTANCE)).T
 
     def cost(rows):
         x, y = rows[:, 0::2], rows[:, 1::2]
-        colours = ((math.sqrt(3) * x < y.abs()) * (1 + (y <= 0).byte())).T.contiguous()
-        return (colours[u] == colours[v]).sum(0, dtype=torch.int16).float()
+        colours = ((math.sqrt(3) * x < abs(y)) * (1 + (y <= 0).view(np.uint8))).T.copy()
+        return (colours[u] == colours[v]).sum(0, dtype=np.int16)
 
     return 600, cost
 
 
 def sat_cost():
-    variable, positive = torch.tensor(sat.formula(2000, INSTANCE)).permute(2, 1, 0)
+    variable, positive = np.array(sat.formula(2000, INSTANCE)).T
     a, b, c = variable + 2000 * positive
 
     def cost(rows):
-        true = (rows > 0).T.contiguous()
-        fails = torch.cat([true, ~true])
-        return (fails[a] & fails[b] & fails[c]).sum(0, dtype=torch.int16).float()
+        true = (rows > 0).T.copy()
+        fails = np.concatenate([true, ~true])
+        return (fails[a] & fails[b] & fails[c]).sum(0, dtype=np.int16)
 
     return 2000, cost
 
 
 def address_cost():
-    """NumPy, because it is quicker than PyTorch on 48 rows."""
     goal = address.target(8, INSTANCE, 0)
     directions = np.exp(1j * np.pi / 3 * np.arange(6))
     barred = np.where(np.roll(np.eye(6), 3, axis=1), -np.inf, 0)
 
     def cost(rows):
-        v = rows.double().numpy() @ [1, 1j]
+        v = rows @ [1, 1j]
         x = v * np.sinh(np.minimum(abs(v), 64)) / abs(v)
         bar, right = 0, True
         for wanted in goal:
@@ -67,23 +66,28 @@ def address_cost():
             shift = (math.cosh(tree.EDGE) - 1) * reach.max(1)
             x = x + directions[letter] * (shift - math.sinh(tree.EDGE) * np.hypot(1, abs(x)))
             bar, right = barred[letter], right & (letter == wanted)
-        return torch.from_numpy(1.0 - right)
+        return ~right
 
     return 2, cost
 
 
 def network_cost():
     train, _ = network.examples(INSTANCE)
-    inputs, labels = torch.tensor(train.inputs).float(), torch.tensor(train.labels)
+    inputs, source = train.inputs.astype(np.float32), np.random.default_rng(0)
+    places = np.arange(network.BATCH)
 
     def cost(rows):
-        batch = torch.randint(len(labels), (network.BATCH,))
-        encoder, prototypes = rows.reshape(-1, 24, 2).split([16, 8], dim=1)
-        heights = (prototypes**2).sum(2)[:, None] / 2
-        scores = torch.baddbmm(heights, inputs[batch] @ encoder, prototypes.mT, alpha=-1)
-        return (scores.min(2).indices != labels[batch]).float().mean(1)
+        batch = source.integers(len(inputs), size=network.BATCH)
+        encoder, prototypes = np.split(rows.reshape(-1, 24, 2), [16], axis=1)
+        scores = (prototypes @ encoder.mT).reshape(-1, 16) @ inputs[batch].T
+        scores = scores.reshape(len(rows), 8, -1) - (prototypes**2).sum(2, keepdims=True) / 2
+        return (scores[:, train.labels[batch], places] < scores.max(1)).mean(1)
 
     return 48, cost
+
+
+def on_tensors(cost):
+    return lambda rows: torch.from_numpy(cost(rows.numpy()).astype(np.float32))
 
 
 def rate(work):
@@ -101,12 +105,14 @@ def arm_rate(cell, arm):
     return rate(lambda: solve(problem, params).evaluations)
 
 
-def optimizer_rate(size, cost):
+def optimizer_rate(size, cost, chunk_size):
     model = torch.nn.ParameterDict({"point": 0.05 * torch.randn(size)})
-    optimizer = PolyStepOptimizer(model, polytope_type="orthoplex", solver="softmax", seed=0)
+    optimizer = PolyStepOptimizer(
+        model, polytope_type="orthoplex", solver="softmax", chunk_size=chunk_size, seed=0
+    )
 
     def step():
-        optimizer.step(lambda rows: cost(rows["point"]))
+        optimizer.step(lambda rows: on_tensors(cost)(rows["point"]))
         return 2 * size
 
     return rate(step)
@@ -115,8 +121,9 @@ def optimizer_rate(size, cost):
 def es_rate(size, cost):
     strategy = PolyStepES(size, 12 if size < 100 else 1, scale_cost=None, seed=0)
 
+    @torch.inference_mode()
     def step():
-        strategy.tell(cost(strategy.ask()))
+        strategy.tell(on_tensors(cost)(strategy.ask()))
         return strategy.popsize
 
     return rate(step)
@@ -125,14 +132,16 @@ def es_rate(size, cost):
 def main():
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
-    print("| | Helix | PolyStepOptimizer | PolyStepES | Ratio | The polystep arm | Ratio |")
+    print("| | Helix | `PolyStepOptimizer` | `PolyStepES` | Ratio | `polystep` arm | Ratio |")
     print("|---|---|---|---|---|---|---|")
     costs = [colouring_cost, sat_cost, address_cost, network_cost]
     for (name, cell), make in zip(CELLS.items(), costs, strict=True):
         ours, arm = arm_rate(cell, "hyperbolic"), arm_rate(cell, "polystep")
-        theirs = [optimizer_rate(*make()), es_rate(*make())]
-        cells = [f"{figure / 1000:,.0f}k" for figure in (ours, *theirs, arm)]
-        cells.insert(3, f"{ours / max(theirs):.1f}×")
+        size, cost = make()
+        optimizer = max(optimizer_rate(size, cost, chunk_size) for chunk_size in (None, 256))
+        es = es_rate(size, cost)
+        cells = [f"{figure / 1000:,.0f}k" for figure in (ours, optimizer, es, arm)]
+        cells.insert(3, f"{ours / max(optimizer, es):.1f}×")
         print(f"| {name} | {' | '.join(cells)} | {ours / arm:.1f}× |", flush=True)
     print(f"\nLoad average: {os.getloadavg()[0]:.1f}")
 
