@@ -11,6 +11,8 @@ from app.core.errors import CallshotError
 from app.git.command import readable
 from app.git.repository import REGULAR_FILES, SUBMODULE, SYMLINK, Repository
 
+_SHELLS = ("sh", "bash", "zsh")
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _LFS_POINTER = b"version https://git-lfs."
 _LFS_POINTER_SIZES = range(100, 1024)
 
@@ -79,8 +81,11 @@ def _module_files(module: str, package_file: str) -> list[str]:
 
 
 def _script_files(command: Sequence[str]) -> list[str]:
-    candidates = []
-    for before, word in zip(["", *command], command, strict=False):
+    words = list(command)
+    if "-c" in words and posixpath.basename(words[0]) in _SHELLS:
+        words = " ".join(words).split()
+    candidates = [*_MAKEFILES] if words[:1] == ["make"] and "-f" not in words else []
+    for before, word in zip(["", *words], words, strict=False):
         candidates += _module_files(word, "__main__.py") if before == "-m" else [word]
     paths = map(posixpath.normpath, candidates)
     return [path for path in paths if path.partition("/")[0] not in ("", ".", "..")]

@@ -98,6 +98,8 @@ def test_frozen_paths_are_literal_names(lab, project):
         ("run: pkg.train:run", "src/pkg/train.py"),
         ('command: [python, ./train.py, "{out}"]', "train.py"),
         ('command: [python, -m, pkg, "{out}"]', "pkg/__main__.py"),
+        ('command: [bash, -c, "python train.py > {out}"]', "train.py"),
+        ('command: [make, train, "OUT={out}"]', "Makefile"),
     ],
 )
 def test_a_plan_that_came_before_its_code_is_amended_first(lab, project, entry, file):
