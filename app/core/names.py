@@ -10,6 +10,7 @@ SLUG = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 MAX_PATH_BYTES = 1000
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_FOLDERS = re.compile(r"""(?<![\w./:~…-])/(?:[^\s/"']+/)+""")
 _URL = re.compile(
     # Neither a user nor a host starts with `-`, which ssh would take for an option.
     r"(https?|git|ssh)://((?!-|%2[dD]|\[)[^/\s?#]*@)?"
@@ -56,6 +57,11 @@ def split_password(url: str) -> tuple[str, str, str] | None:
     """The bare URL, the user and the password, if this is an HTTP URL with a password."""
     parts = re.fullmatch(r"(https?://)([^/:]*):([^/]*)@(.+)", url)
     return (parts[1] + parts[4], unquote(parts[2]), unquote(parts[3])) if parts else None
+
+
+def fit_to_publish(message: str) -> str:
+    """Without credentials, and with each absolute path cut down to its last name."""
+    return _FOLDERS.sub(".../", without_credentials(message))
 
 
 def remote_identity(url: str) -> str:

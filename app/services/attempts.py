@@ -3,6 +3,7 @@
 from sqlalchemy.orm import Session
 
 from app.core.metrics import label
+from app.core.names import fit_to_publish
 from app.services import ledger, plans, results, stopping
 from app.services.backend import Backend
 from app.store.tables import Attempt, Job, Run, now
@@ -21,6 +22,8 @@ def end(
     position: int | None = None,
 ) -> None:
     job = attempt.job
+    # The ledger is exported and can never be edited. The log, which is not, has the whole text.
+    detail = detail and fit_to_publish(detail)
     if position is None and outcome == "lost":
         position = job.positions[0]
     attempt.ended_at, attempt.outcome = now(), outcome

@@ -200,3 +200,13 @@ def test_sixteen_workers_and_a_polling_page_give_one_result_per_trial_and_one_ve
     ledger = lab.ledger()
     assert [entry["prev"] for entry in ledger[1:]] == [entry["hash"] for entry in ledger[:-1]]
     assert len(entries(lab, "verdict")) == 1
+
+
+def test_a_crash_message_enters_the_ledger_without_paths_or_credentials(lab):
+    lab.start()
+    message = "No file '/srv/lab/data/x.csv', src/a/b.py or https://me:secret@example.org/a/b.csv"
+    ok(lab.worker().claim().end(detail=message))
+    ended = next(entry for entry in lab.ledger() if entry["kind"] == "attempt_ended")
+    assert ended["data"]["detail"] == (
+        "No file '.../x.csv', src/a/b.py or https://example.org/a/b.csv"
+    )
