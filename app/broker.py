@@ -4,19 +4,31 @@ A message is only a wake-up, acknowledged early: the lease in the database decid
 With late acknowledgement, Redis would hand a long job to a second worker.
 """
 
+import socket
+
 from celery import Celery
 
 from app.settings import EMBEDDED_BROKER
 
 # Together these bound a publish to a frozen Redis at two seconds.
 _QUICK_FAILURE = {"socket_timeout": 2, "socket_connect_timeout": 2, "max_retries": 0}
+# A consumer only listens, so without probes it would never notice that Redis's host lost power.
+_PROBES = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+_LISTENING = {
+    "socket_timeout": 10,
+    "socket_connect_timeout": 5,
+    "socket_keepalive": True,
+    "socket_keepalive_options": {
+        getattr(socket, name): value for name, value in _PROBES.items() if hasattr(socket, name)
+    },
+}
 
 
 def celery_app(broker_url: str, *, publishing: bool = False) -> Celery:
     embedded = broker_url == EMBEDDED_BROKER
     url = f"{EMBEDDED_BROKER}localhost" if embedded else broker_url  # kombu warns without a host
     app = Celery("callshot", broker=url, set_as_current=False, fixups=[])
-    options = _QUICK_FAILURE if publishing else {"socket_timeout": 10, "socket_connect_timeout": 5}
+    options = _QUICK_FAILURE if publishing else _LISTENING
     app.conf.update(
         broker_transport_options={"polling_interval": 0.01} if embedded else options,
         broker_connection_retry_on_startup=True,

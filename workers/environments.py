@@ -2,76 +2,68 @@
 
 import hashlib
 import os
-import shutil
-import subprocess
+import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from filelock import FileLock
 from uv import find_uv_bin
 
 from app.core.errors import CallshotError
 
 _INHERITED = ("HOME", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "USER")
 _THREAD_CAPS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+_LOCAL_IN_LOCK = re.compile(rb'\b(editable|directory|path) = "(?!\.")')
+_EXACT_REQUIREMENT = re.compile(rb"\s*($|#|--hash|--(extra-)?index-url|[\w.,\[\]-]+\s*==)")
 
 
 class Interpreter(NamedTuple):
     python: Path
     site: tuple[str, ...]  # where its packages are
 
+    @classmethod
+    def within(cls, folder: Path) -> Self:
+        return cls(folder / "bin" / "python", tuple(map(str, folder.glob("lib/*/site-packages"))))
+
 
 OWN = Interpreter(Path(sys.executable), tuple(p for p in sys.path if p.endswith("-packages")))
 
 
-def pinned(cache: Path, checkout: Path, file: str, on_output: Callable[[str], None]) -> Interpreter:
-    """Builds the environment of a `uv.lock` or requirements file, once per content."""
-    source = checkout / file
-    key = hashlib.sha256(sys.version.encode() + source.read_bytes()).hexdigest()[:32]
-    folder, built = cache / key, cache / key / ".built"
-    with FileLock(f"{folder}.lock"):
-        if not built.exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            for step in _uv_steps(source, folder):
-                _uv(step, source, folder, on_output)
-            built.touch()
-    return Interpreter(
-        folder / "bin" / "python", tuple(map(str, folder.glob("lib/*/site-packages")))
-    )
+def cache_key(file: Path, place: str) -> str:
+    """Copies of a file share an environment only if it says all that goes into it."""
+    content = file.read_bytes()
+    if file.name == "uv.lock":
+        complete = not _LOCAL_IN_LOCK.search(content)
+    else:
+        complete = all(map(_EXACT_REQUIREMENT.match, content.splitlines()))
+    scope = "" if complete else place
+    return hashlib.sha256(f"{sys.version} {scope} ".encode() + content).hexdigest()[:32]
 
 
-def _uv_steps(source: Path, folder: Path) -> list[list[str]]:
-    if source.name == "uv.lock":
-        # The project's own code must come from each job's checkout, never from this cache.
-        return [["sync", "--frozen", "--no-dev", "--no-install-local"]]
-    return [
-        ["venv", "--python", sys.executable, str(folder)],
-        ["pip", "install", "--python", str(folder), "--requirements", str(source)],
-    ]
-
-
-def _uv(arguments: list[str], source: Path, folder: Path, on_output: Callable[[str], None]) -> None:
+def build(file: Path, folder: Path, run: Callable[[Sequence[str], Mapping[str, str]], int]) -> None:
+    """Builds the environment of a `uv.lock` or requirements file."""
+    # Nothing may be editable, since the environment outlives the checkout that it was built from.
+    if file.name == "uv.lock":
+        steps = [["sync", "--frozen", "--no-dev", "--no-install-project", "--no-editable"]]
+    else:
+        steps = [
+            ["venv", "--python", sys.executable, str(folder)],
+            ["pip", "install", "--python", str(folder), "--no-editable", "-r", str(file)],
+        ]
+    # Unlike a trial, uv gets the host's variables: they hold its proxy, index and certificates.
     variables = {
-        k: v for k, v in os.environ.items() if not k.startswith(("CALLSHOT_", "VIRTUAL_ENV"))
+        **{k: v for k, v in os.environ.items() if not k.startswith(("CALLSHOT_", "VIRTUAL_ENV"))},
+        "UV_PROJECT_ENVIRONMENT": str(folder),
     }
-    done = subprocess.run(
-        [find_uv_bin(), "--no-config", *arguments],
-        cwd=source.parent,
-        env={**variables, "UV_PROJECT_ENVIRONMENT": str(folder)},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    on_output(done.stderr)
-    if done.returncode:
-        raise CallshotError(
-            "invalid_contract", f"uv could not build the environment of {source.name}."
-        )
+    for step in steps:
+        if run([find_uv_bin(), "--no-config", *step], variables):
+            raise CallshotError(
+                "invalid_contract", f"uv could not build the environment of {file.name}."
+            )
+    os.sync()  # or a power cut could leave it marked as built, and half written
 
 
 def packages(interpreter: Interpreter) -> dict[str, str]:

@@ -18,8 +18,9 @@ from app.core.errors import CallshotError
 from app.core.protocol import Health, Presence
 from app.home import write_secret
 from app.settings import WorkerSettings
+from workers.cache import Cache
 
-CAN_PIN = hasattr(os, "sched_setaffinity")
+KEPT_SOURCES = KEPT_ENVIRONMENTS = 8
 
 
 class Host:
@@ -28,14 +29,14 @@ class Host:
         self.cores = _cores(settings.cores)  # slot n runs on cores[n]
         self.boot = secrets.token_hex(8)
         self.folder = settings.home / "worker"
-        self.jobs, self.sources = self.folder / "jobs", self.folder / "sources"
-        self.environments = self.folder / "environments"
+        self.jobs = self.folder / "jobs"
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = _only_worker_in(self.folder)
-        for leftovers in (self.jobs, self.sources):
+        for leftovers in (self.jobs, self.folder / "sources"):
             shutil.rmtree(leftovers, ignore_errors=True)
-        for folder in (self.jobs, self.sources, self.environments):
-            folder.mkdir(exist_ok=True)
+        self.jobs.mkdir(exist_ok=True)
+        self.sources = Cache(self.folder / "sources", KEPT_SOURCES)
+        self.environments = Cache(self.folder / "environments", KEPT_ENVIRONMENTS)
         name = self.folder / "instance"
         if not name.exists():
             write_secret(name, secrets.token_hex(8).encode())
@@ -91,7 +92,8 @@ def _only_worker_in(folder: Path) -> FileLock:
 
 
 def _cores(ranges: str | None) -> list[int]:
-    allowed = os.sched_getaffinity(0) if CAN_PIN else set(range(os.cpu_count() or 1))
+    can_pin = hasattr(os, "sched_getaffinity")
+    allowed = os.sched_getaffinity(0) if can_pin else set(range(os.cpu_count() or 1))
     if ranges is None:
         return sorted(allowed)
     bounds = [[int(end) for end in part.split("-")] for part in ranges.split(",")]

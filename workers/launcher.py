@@ -15,12 +15,13 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 _SIGNIFICAND_BITS = {"float32": 24, "float16": 11, "bfloat16": 8}
+_NOTHING = object()
 
 
 class TrialFailure(Exception):
@@ -59,8 +60,7 @@ class Trial:
         self._channel.send("points", self._position, operator.index(step), points)
 
 
-def main(channel_descriptor: int, lifeline: int) -> None:
-    _die_with_worker(lifeline, channel_descriptor)
+def main(channel_descriptor: int) -> None:
     channel = Channel(channel_descriptor)
     try:
         _serve(channel)
@@ -71,23 +71,9 @@ def main(channel_descriptor: int, lifeline: int) -> None:
         channel.send("error", f"{type(error).__name__}: {error}")
 
 
-def _die_with_worker(lifeline: int, channel: int) -> None:
-    """Forks a watchdog that kills this process group when the worker's end of the pipe closes.
-
-    A thread would not do: a trial in native code can hold the interpreter's lock for hours.
-    """
-    if os.fork() == 0:
-        os.close(channel)
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL)
-    os.close(lifeline)
-
-
 def _serve(channel: Channel) -> None:
     orders = channel.orders()
     job = next(orders)
-    if job["cores"]:
-        os.sched_setaffinity(0, job["cores"])
     function = _load(job["function"], job["entry_file"]) if job["function"] else None
     channel.send("ready", sys.version.split()[0])
     for batch in orders:
@@ -98,14 +84,27 @@ def _serve(channel: Channel) -> None:
             results = map(_run_command, batch)
         else:
             results = function(trials) if job["batched"] else map(function, trials)
-        count = 0
-        for count, (order, metrics) in enumerate(zip(batch, results), 1):  # noqa: B007, B905
+        for order, metrics in _paired(batch, results):
             # Trials computed together report the time since the result before: the sum is right.
             before, started = started, _clocks()
             wall, cpu = (round(new - old, 6) for new, old in zip(started, before))  # noqa: B905
-            channel.send("result", order["position"], _plain_metrics(metrics), wall, cpu)
-        if count < len(batch):
+            channel.send("result", order["position"], metrics, wall, cpu)
+
+
+def _paired(batch: list[Any], results: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Results are matched to trials by their order alone, so a wrong count is a crash."""
+    if not isinstance(results, Iterable) or hasattr(results, "items"):
+        raise TrialFailure("A batched function must return or yield one mapping per trial.")
+    if isinstance(results, Sized) and len(results) != len(batch):
+        raise TrialFailure(f"The function gave {len(results)} results for {len(batch)} trials.")
+    remaining = iter(results)
+    for count, order in enumerate(batch):
+        if (given := next(remaining, _NOTHING)) is _NOTHING:
             raise TrialFailure(f"The function gave {count} results for {len(batch)} trials.")
+        metrics = _plain_metrics(given)
+        if order is batch[-1] and next(remaining, _NOTHING) is not _NOTHING:
+            raise TrialFailure(f"The function gave more results than its {len(batch)} trials.")
+        yield order, metrics
 
 
 def _clocks() -> tuple[float, float]:
@@ -133,7 +132,11 @@ def _load(entry_point: str, entry_file: str | None) -> Callable[..., Any]:
 def _run_command(order: dict[str, Any]) -> Any:
     import subprocess  # only commands pay for this import
 
-    if status := subprocess.call(order["command"]):
+    try:
+        status = subprocess.call(order["command"])
+    except OSError as error:
+        raise TrialFailure(f"Cannot start {order['command'][0]}: {error.strerror}.") from None
+    if status:
         raise TrialFailure(f"The command {exit_description(status)}.")
     try:
         return json.loads(Path(order["out"]).read_bytes())
@@ -182,4 +185,4 @@ def _shortest(value: float, bits: int) -> float:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(int(sys.argv[1]))

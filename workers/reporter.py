@@ -8,8 +8,9 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_exponential
 
@@ -19,8 +20,10 @@ from app.core.protocol import LEASE_HEADER, Claim, End, Order, Report, TrialCurv
 
 HEARTBEAT_SECONDS = 1
 MAX_LOG_CHARACTERS = 10_000_000
-_LOG_TAIL_CHARACTERS = 100_000
-_REPORT_BYTES = 4_000_000
+LOG_TAIL_CHARACTERS = 100_000
+MAX_QUEUED = 200_000  # about 40 MB of points; beyond it, the trial waits for the service
+_REPORT_BYTES = 2_000_000
+_POINT_BYTES = 40
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -40,80 +43,110 @@ class Environment(NamedTuple):
 class Reporter:
     def __init__(self, client: Client, claim: Claim, giving_up: threading.Event) -> None:
         self.order: Order = "continue"
-        self.headers = {LEASE_HEADER: claim.lease}
         self._client, self._claim, self._giving_up = client, claim, giving_up
+        self._headers = {LEASE_HEADER: claim.lease}
         self._outbox: deque[str | Point | Environment | TrialResult | End] = deque()
-        self._urgent = threading.Event()
-        self._closed = False
-        self._log_queued = self._log_sent = 0
+        self._urgent, self._done = threading.Event(), threading.Event()
+        self._results_queued = self._log_queued = self._log_sent = 0
         self._log_tail = ""
-        self._thread = threading.Thread(target=self._deliver, name="reporter", daemon=True)
-        self._thread.start()
+        threading.Thread(target=self._deliver, name="reporter", daemon=True).start()
 
-    def add(self, item: Point | Environment) -> None:
+    def add(self, item: str | Point | Environment) -> None:
+        while len(self._outbox) >= MAX_QUEUED:
+            self._urgent.set()
+            if self._done.wait(0.05):
+                return
         self._outbox.append(item)
-
-    def add_result(self, result: TrialResult) -> None:
-        self._outbox.append(result)
-        self._urgent.set()
 
     def add_log(self, text: str) -> None:
         text = text.replace("\0", "\N{REPLACEMENT CHARACTER}")
-        if self._log_queued < MAX_LOG_CHARACTERS:
-            self._log_queued += len(text)
-            self._outbox.append(text)
-        else:
-            self._log_tail = (self._log_tail + text)[-_LOG_TAIL_CHARACTERS:]
+        if room := MAX_LOG_CHARACTERS - self._log_queued:
+            self._log_queued += min(len(text), room)
+            self.add(text[:room])
+        if excess := text[room:]:
+            self._log_tail = (self._log_tail + excess)[-LOG_TAIL_CHARACTERS:]
+
+    def note(self, sentence: str) -> None:
+        self.add_log(f"[callshot] {sentence}\n")
+
+    def add_result(self, result: TrialResult) -> None:
+        self._results_queued += 1
+        if self._results_queued == len(self._claim.trials):
+            self._add_log_tail()  # the last result ends the lease
+        self._outbox.append(result)
+        self._urgent.set()
 
     def add_artefact(self, name: str, path: Path) -> None:
-        self.patiently(lambda: self._client.put_artefact(self._claim.run, name, path, self.headers))
+        """Returns once it is stored. A full disk is waited out, since the trial has finished."""
+
+        def explain(cause: object) -> None:
+            self.note(f"Waiting to store {name!r}. {cause}")
+
+        self._patiently(
+            lambda: self._client.put_artefact(self._claim.run, name, path, self._headers),
+            longest_pause=10,
+            on_failure=explain,
+        )
+
+    def fetch_source(self, pack: IO[bytes]) -> None:
+        def from_the_start() -> None:
+            pack.seek(0)
+            pack.truncate()
+            self._client.download(f"/runs/{self._claim.run}/source", pack, self._headers)
+
+        self._patiently(
+            from_the_start, on_failure=lambda cause: self.note(f"Waiting for the source. {cause}")
+        )
 
     def close(self, end: End | None) -> None:
         """Returns when everything has been delivered, or can no longer be."""
         if end:
-            if self._log_tail:
-                self._outbox.append(
-                    f"\n[callshot: the log is too long; its end:]\n{self._log_tail}"
-                )
+            self._add_log_tail()
             self._outbox.append(end)
-        self._closed = True
-        self._urgent.set()
-        self._thread.join()
+            self._urgent.set()
+        self._done.wait()
 
-    def patiently(self, request: Callable[[], T]) -> T:
-        """Repeats a request for as long as the fault is the service's."""
-        retrying = Retrying(
-            retry=retry_if_exception(lambda e: isinstance(e, CallshotError) and e.status >= 500),
-            wait=wait_random_exponential(0.1, max=min(2, self._claim.lease_seconds / 4)),
-            stop=lambda _: self._giving_up.is_set() or self.order == "kill",
-            before_sleep=self._note_retry,
-            reraise=True,
-        )
-        return retrying(request)
+    def _add_log_tail(self) -> None:
+        if self._log_tail:
+            self._outbox.append(f"\n[callshot] The log is too long. Its end:\n{self._log_tail}")
 
     def _deliver(self) -> None:
         interval = min(HEARTBEAT_SECONDS, self._claim.lease_seconds / 4)
+        results_due, ended = len(self._claim.trials), False
         try:
-            while self._outbox or not self._closed:
+            while results_due and not ended:
                 self._urgent.wait(interval)
                 self._urgent.clear()
-                if self._outbox or not self._closed:
-                    self._send(self._next_report())
+                report = self._next_report()
+                self._send(report)
+                results_due, ended = results_due - len(report.results), report.end is not None
         except Exception as error:
-            # The lease is gone, so whatever the trials go on to compute would be refused.
+            # Whatever the trials went on to compute would be refused.
             self._warn("attempt dropped", error)
             self.order = "kill"
+            # Otherwise the record would say only that the lease expired.
+            if isinstance(error, CallshotError) and error.code.startswith(("invalid", "too_large")):
+                detail = f"The service refused a report. {error}"[:2000]
+                with suppress(CallshotError):
+                    self._send(Report(end=End(outcome="failed", detail=detail)))
+        finally:
+            self._done.set()
 
     def _send(self, report: Report) -> None:
-        path, body = f"/runs/{self._claim.run}/reports", report.model_dump_json()
-        headers = {**self.headers, "Content-Type": "application/json"}
-        reply = self.patiently(
-            lambda: self._client.request("POST", path, content=body, headers=headers)
-        )
-        self.order = reply.json()["order"]
+        options: dict[str, Any] = {
+            "content": report.model_dump_json(),
+            "headers": {**self._headers, "Content-Type": "application/json"},
+            # A server that lost power closes no connection, and would soon take the lease back.
+            "timeout": max(self._claim.lease_seconds / 2, 10),
+        }
+        path = f"/runs/{self._claim.run}/reports"
+        reply = self._patiently(lambda: self._client.request("POST", path, **options))
+        if self.order != "kill":
+            self.order = reply.json()["order"]
 
     def _next_report(self) -> Report:
         report, size = Report(log_offset=self._log_sent), 0
+        texts: list[str] = []
         curves: dict[tuple[int, str], TrialCurve] = {}
         while self._outbox and size < _REPORT_BYTES:
             match item := self._outbox.popleft():
@@ -124,26 +157,46 @@ class Reporter:
                         )
                     curves[position, name].steps.append(step)
                     curves[position, name].values.append(value)
-                    size += 40
+                    size += _POINT_BYTES
                 case TrialResult():
                     report.results.append(item)
                     size += len(str(item.metrics))
                 case str():
-                    report.log += item
+                    texts.append(item)
                     size += len(item)
                 case Environment(facts):
                     report.environment = facts
                 case End():
                     report.end = item
-        if self._outbox and size >= _REPORT_BYTES:
+        if size >= _REPORT_BYTES:
             self._urgent.set()
-        report.curves = list(curves.values())
+        report.curves, report.log = list(curves.values()), "".join(texts)
         self._log_sent += len(report.log)
         return report
 
-    def _note_retry(self, state: RetryCallState) -> None:
-        if state.attempt_number == 1 and state.outcome:
-            self._warn("retrying until the service recovers", state.outcome.exception())
+    def _patiently(
+        self,
+        request: Callable[[], T],
+        longest_pause: float = 2,
+        on_failure: Callable[[object], None] = lambda cause: None,
+    ) -> T:
+        """Repeats a request for as long as the fault is the service's."""
+
+        def say_so_once(state: RetryCallState) -> None:
+            if state.attempt_number == 1 and state.outcome:
+                self._warn("retrying until the service recovers", state.outcome.exception())
+                on_failure(state.outcome.exception())
+
+        retrying = Retrying(
+            retry=retry_if_exception(lambda e: isinstance(e, CallshotError) and e.status >= 500),
+            wait=wait_random_exponential(
+                0.1, max=min(longest_pause, self._claim.lease_seconds / 4)
+            ),
+            stop=lambda _: self._giving_up.is_set() or self.order == "kill",
+            before_sleep=say_so_once,
+            reraise=True,
+        )
+        return retrying(request)
 
     def _warn(self, event: str, cause: object) -> None:
         log.warning(event, extra={"attempt": self._claim.attempt, "cause": str(cause)})

@@ -10,7 +10,7 @@ import threading
 from app.broker import celery_app
 from app.client import Client
 from app.core.errors import CallshotError
-from app.core.protocol import WAKE_TASK, Claim, queue_name
+from app.core.protocol import WAKE_TASK, Claim, End, queue_name
 from workers.host import Host
 from workers.job import Attempt
 from workers.reporter import Reporter
@@ -48,7 +48,6 @@ class Worker:
                 self._run_celery()
             except Exception:
                 log.exception("Celery failed")
-            # A worker that still checks in but can no longer be woken would stall its runs.
             self._stopping.wait(1)
 
     def _run_celery(self) -> None:
@@ -57,7 +56,7 @@ class Worker:
 
         @app.task(name=WAKE_TASK, shared=False)
         def wake() -> None:
-            self._work()
+            self._work("broker")
 
         app.WorkController(
             hostname=f"callshot@{self._host.instance}",
@@ -69,12 +68,12 @@ class Worker:
             without_heartbeat=True,
         ).start()
 
-    def _work(self) -> None:
+    def _work(self, woken_by: str) -> None:
         with self._idle:
             self._busy.add(threading.current_thread())
         try:
             while not self._stopping.is_set() and (claim := self._claim()):
-                self._attempt(claim)
+                self._attempt(claim, woken_by)
         except CallshotError as error:
             log.warning("no job claimed", extra={"cause": error.detail})
         finally:
@@ -84,15 +83,18 @@ class Worker:
 
     def _claim(self) -> Claim | None:
         presence = self._host.presence().model_dump()
-        reply = self._client.post(f"/workers/{self._host.instance}/claims", presence)
+        reply = self._client.post(f"/workers/{self._host.instance}/claims", presence, timeout=60)
         return Claim(**reply) if reply else None
 
-    def _attempt(self, claim: Claim) -> None:
+    def _attempt(self, claim: Claim, woken_by: str) -> None:
         facts = {"study": claim.study, "run": claim.run, "attempt": claim.attempt}
-        log.info("attempt started", extra={**facts, "trials": len(claim.trials)})
-        reporter, end = Reporter(self._client, claim, self._giving_up), None
+        log.info(
+            "attempt started", extra={**facts, "trials": len(claim.trials), "woken_by": woken_by}
+        )
+        reporter = Reporter(self._client, claim, self._giving_up)
+        end: End | None = End(outcome="failed", detail="The worker failed. Its log has the cause.")
         try:
-            end = Attempt(self._host, self._client, claim, reporter, self._stopping).run()
+            end = Attempt(self._host, claim, reporter, self._stopping).run()
         finally:
             reporter.close(end)
         log.info("attempt ended", extra={**facts, "outcome": end.outcome if end else "finished"})
@@ -100,6 +102,9 @@ class Worker:
     def _keep_checking_in(self) -> None:
         while not self._stopping.wait(CHECK_IN_SECONDS):
             self._check_in()
+            # So that a broker which is down, or silently cut off, slows runs and never stalls them.
+            if len(self._busy) < len(self._host.cores):
+                threading.Thread(target=self._work, args=["timer"], daemon=True).start()
 
     def _check_in(self, fatal: tuple[str, ...] = ()) -> None:
         presence = self._host.presence().model_dump()
