@@ -11,6 +11,8 @@ from app.core.errors import CallshotError
 if TYPE_CHECKING:
     from app.client import Client
 
+_LOG_LINES = 15
+
 
 def status(
     study: Annotated[str | None, typer.Argument(metavar="[STUDY]")] = None, as_json: AsJson = False
@@ -137,7 +139,15 @@ def trials(study: StudyName, run_id: RunOption = None, as_json: AsJson = False) 
 def see_through(client: "Client", run_id: int, as_json: bool) -> None:
     """For the command that started a run: stopping with trials missing is a failure."""
     if _show_outcome(client, run_id, as_json)["status"] == "incomplete":
+        _show_last_crash(client, run_id)
         raise typer.Exit(1)
+
+
+def _show_last_crash(client: "Client", run_id: int) -> None:
+    attempts = client.get(f"/runs/{run_id}")["attempts"]
+    if crashes := [each["id"] for each in attempts if each["outcome"] in ("crashed", "failed")]:
+        lines = client.text(f"/runs/{run_id}/attempts/{crashes[-1]}/log").splitlines()
+        remark("\n  ".join([f"\nThe log of attempt {crashes[-1]} ends:", *lines[-_LOG_LINES:]]))
 
 
 def _show_outcome(client: "Client", run_id: int, as_json: bool) -> dict[str, Any]:
@@ -174,4 +184,4 @@ def _progress(item: dict[str, Any]) -> str:
 
 def _run_line(run: dict[str, Any]) -> str:
     line = f"{run['kind']} at {run['commit'][:12]}, {run['state']}, {_progress(run)} trials."
-    return " ".join(filter(None, [line, run["verdict"], run["note"]]))
+    return " ".join(filter(None, [line, run["verdict"], run["note"]])).replace("\n", " ")

@@ -55,7 +55,7 @@ def require_current(session: Session, study: Study, version: Version) -> None:
 def require_unlocked(session: Session, study: Study) -> Run | None:
     """Raises unless the plan may still change. Returns the empty run that is in the way, if any."""
     run = plans.confirmatory_run(session, study)
-    if run and _has_produced(session, run):
+    if run and has_produced(session, run):
         raise CallshotError(
             "study_locked",
             f"The plan of {study.slug} is locked for good, because its confirmatory run {run.id} "
@@ -77,7 +77,7 @@ def abandon(session: Session, caller: Caller, run: Run) -> None:
     session.flush()
 
 
-def _has_produced(session: Session, run: Run) -> bool:
+def has_produced(session: Session, run: Run) -> bool:
     return run.external or bool(
         session.scalar(
             select(
@@ -124,7 +124,7 @@ def _claim_kind(
             f"{study.slug} can be replicated once its confirmatory run has a verdict.",
         )
     if kind == "confirmatory" and first:
-        if first.state != "stopped" or _has_produced(session, first):
+        if first.state != "stopped" or has_produced(session, first):
             raise _no_second_try(study, first)
         abandon(session, caller, first)
     return kind

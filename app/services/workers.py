@@ -8,6 +8,7 @@ from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
 from app.core.protocol import Health, Limits
+from app.services import runs
 from app.services.backend import Backend
 from app.store.tables import Attempt, Job, Run, Study, Worker, now
 
@@ -65,6 +66,8 @@ def next_run(worker: Worker, free: Capacity, waiting: list[tuple[int, Limits]]) 
 
 def run_note(backend: Backend, session: Session, run: Run) -> str | None:
     """Why a run is not moving, when there is a reason to give."""
+    if run.state == "stopped":
+        return f"{run.stop_reason}\n{_way_on(session, run)}"
     if run.state != "open":
         return run.stop_reason
     if not run.total:
@@ -119,6 +122,15 @@ def queue_depth(session: Session) -> int:
     open_runs = select(Run.id).where(Run.state == "open")
     waiting = select(func.count()).where(Job.run_id.in_(open_runs), Job.state == "waiting")
     return session.scalar(waiting) or 0
+
+
+def _way_on(session: Session, run: Run) -> str:
+    resume = f"`callshot resume {run.study.slug}` runs the missing trials at the same commit."
+    if run.kind != "confirmatory":
+        return resume
+    if runs.has_produced(session, run):
+        return f"{resume} To change the code, freeze a new study that `supersedes` this one."
+    return f"{resume} It has produced nothing, so you may also mend it, amend, and run again."
 
 
 def _obstacle(session: Session, worker: Worker, limits: Limits) -> str | None:

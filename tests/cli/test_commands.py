@@ -58,9 +58,9 @@ def test_a_crashing_script_is_shown_then_mended_by_an_amendment(callshot, lab, p
     project.plan(files={"study/trial.py": "def run(trial):\n    return {'score': scoer}\n"})
     callshot.run("freeze", "plan.md")
 
-    stopped = callshot.run("run", "plan", "--wait", status=1).stdout
-    assert "incomplete" in stopped
-    assert "callshot logs plan" in stopped
+    stopped = callshot.run("run", "plan", "--wait", status=1)
+    assert all(word in stopped.stdout for word in ("incomplete", "callshot logs plan", "amend"))
+    assert "return {'score': scoer}" in stopped.stderr
     assert 'File "study/trial.py", line 2' in callshot.run("logs", "plan").stdout
     assert "scoer" in as_json(callshot.run("logs", "plan", "--attempt", 1, "--json"))[0]["log"]
 
