@@ -1,14 +1,18 @@
 """Runs the service under uvicorn: with its embedded worker, or as a lab's API processes."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Callable
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import uvicorn
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
+from app.api import monitoring
+from app.collector import collect_less_often, spare_what_is_loaded
 from app.core.errors import CallshotError
 from app.core.wire import NewToken
 from app.home import write_secret
@@ -30,6 +34,7 @@ _UVICORN: dict[str, Any] = {
     "server_header": False,
     "timeout_keep_alive": 75,  # longer than clients keep a connection, so we never close first
     "timeout_graceful_shutdown": 3,  # long polls would otherwise hold a shutdown for an hour
+    "timeout_worker_healthcheck": 60,  # on a loaded host, a slow process is not a dead one
 }
 
 
@@ -55,6 +60,7 @@ class Server(uvicorn.Server):
         await super().startup(sockets)
         if self._host:
             await asyncio.to_thread(self._start_worker, self._host)
+        spare_what_is_loaded()
         self._on_ready(self.url)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -88,13 +94,18 @@ def run_processes(
     _, listening, url = _prepare(settings, host, port)
     on_ready(url)
     config = uvicorn.Config(f"{__name__}:process_app", factory=True, workers=count, **_UVICORN)
-    Multiprocess(config, sockets=[listening]).run()
+    with TemporaryDirectory(prefix="callshot-metrics-") as counts:
+        os.environ[monitoring.SHARED_FOLDER] = counts
+        Multiprocess(config, sockets=[listening]).run()
 
 
 def process_app() -> FastAPI:
+    collect_less_often()
     settings = Settings.load()
     configure_logs(settings.log_level)
-    return create_app(Backend.open(settings))
+    app = create_app(Backend.open(settings))
+    spare_what_is_loaded()
+    return app
 
 
 def _prepare(settings: Settings, host: str, port: int) -> tuple[Backend, socket.socket, str]:

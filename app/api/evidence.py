@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
 from app.api.common import MAX_ID, Stores, Who
-from app.services import export, views
+from app.services import views
 from app.services.access import require_role
 
 router = APIRouter(tags=["Evidence"])
@@ -26,6 +26,8 @@ def get_result(
     run: Annotated[int | None, Query(ge=1, le=MAX_ID, description="A replication.")] = None,
 ) -> Response:
     """The RESULT section of the confirmatory run, ready to append to the plan."""
+    from app.services import export  # here, since it would add a tenth to the service's start
+
     return Response(export.result(backend, caller, slug, run), media_type=_MARKDOWN)
 
 
@@ -41,6 +43,8 @@ def get_bundle(
     ] = None,
 ) -> Response:
     """The study's whole record as an RO-Crate, which `callshot verify` checks offline."""
+    from app.services import export
+
     chunks = export.bundle(backend, caller, slug, artefacts)
     headers = {"Content-Disposition": f'attachment; filename="{slug}.zip"'}
     return StreamingResponse(chunks, headers=headers, media_type=_ZIP)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from sqlalchemy import Select, bindparam, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, joinedload
 from sqlalchemy.orm.attributes import set_committed_value
 
 from app.core.errors import CallshotError
@@ -36,6 +36,8 @@ _STUDY_BY_SLUG = select(Study).where(Study.slug == bindparam("slug"))
 _STUDY_OF_RUN = select(Study).where(
     Study.id == select(Run.study_id).where(Run.id == bindparam("run")).scalar_subquery()
 )
+_RUN = select(Run).where(Run.id == bindparam("run")).options(joinedload(Run.version))
+_RUN_AND_STUDY = _RUN.options(joinedload(Run.study))
 
 
 def _locking(query: Select[Study]) -> Select[Study]:
@@ -74,12 +76,19 @@ def find_study(session: Session, slug: str) -> Study | None:
 
 
 def readable_study(session: Session, caller: Caller, slug: str) -> Study:
-    return _readable(caller, find_study(session, slug), f"study {slug!r}")
+    study = find_study(session, slug)
+    if study is None:
+        raise _absent(caller, f"study {slug!r}")
+    _require_reader(caller, study)
+    return study
 
 
 def readable_run(session: Session, caller: Caller, run_id: int) -> Run:
-    study = _readable(caller, session.scalar(_STUDY_OF_RUN, {"run": run_id}), f"run {run_id}")
-    return _run_of(session, study, run_id)
+    run = session.scalar(_RUN_AND_STUDY, {"run": run_id})
+    if run is None:
+        raise _absent(caller, f"run {run_id}")
+    _require_reader(caller, run.study)
+    return run
 
 
 def owned_study(session: Session, caller: Caller, slug: str) -> Study:
@@ -99,22 +108,21 @@ def lock_run(session: Session, run_id: int) -> Run:
     study = session.scalar(_LOCK_BY_RUN, {"run": run_id})
     if study is None:
         raise _not_found(f"run {run_id}")
-    return _run_of(session, study, run_id)
-
-
-def _run_of(session: Session, study: Study, run_id: int) -> Run:
-    run = session.get_one(Run, run_id)
+    # A query of its own: joined to the lock, it would give the run as it was before the wait.
+    run = session.scalars(_RUN, {"run": run_id}).one()
     set_committed_value(run, "study", study)
     return run
 
 
-def _readable(caller: Caller, study: Study | None, name: str) -> Study:
-    # Those who may not read a study do not learn whether it exists.
-    if study is None or not study.published:
+def _require_reader(caller: Caller, study: Study) -> None:
+    if not study.published:
         require_role(caller, "reader", "researcher")
-    if study is None:
-        raise _not_found(name)
-    return study
+
+
+def _absent(caller: Caller, name: str) -> CallshotError:
+    """Those who may not read a study do not learn whether it exists."""
+    require_role(caller, "reader", "researcher")
+    return _not_found(name)
 
 
 def _not_found(name: str) -> CallshotError:

@@ -3,7 +3,7 @@
 import threading
 
 from cachetools import LRUCache, cached
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from app.core.contract import Contract, Grid, parse_contract
@@ -12,23 +12,24 @@ from app.core.errors import CallshotError
 from app.git.freeze import Freeze
 from app.store.tables import Run, Study, Version
 
+_VERSIONS = select(Version).where(Version.study_id == bindparam("study"))
+_ALL_VERSIONS = _VERSIONS.order_by(Version.number)
+_CURRENT_VERSION = _VERSIONS.order_by(Version.number.desc()).limit(1)
+_CONFIRMATORY_RUN = select(Run).where(
+    Run.study_id == bindparam("study"), Run.kind == "confirmatory", Run.state != "abandoned"
+)
+
 
 def current_version(session: Session, study: Study) -> Version:
-    query = select(Version).where(Version.study_id == study.id).order_by(Version.number.desc())
-    return session.scalars(query.limit(1)).one()
+    return session.scalars(_CURRENT_VERSION, {"study": study.id}).one()
 
 
 def all_versions(session: Session, study: Study) -> list[Version]:
-    query = select(Version).where(Version.study_id == study.id).order_by(Version.number)
-    return list(session.scalars(query))
+    return list(session.scalars(_ALL_VERSIONS, {"study": study.id}))
 
 
 def confirmatory_run(session: Session, study: Study) -> Run | None:
-    return session.scalar(
-        select(Run).where(
-            Run.study_id == study.id, Run.kind == "confirmatory", Run.state != "abandoned"
-        )
-    )
+    return session.scalar(_CONFIRMATORY_RUN, {"study": study.id})
 
 
 @cached(LRUCache(256), key=lambda version: version.sha256, lock=threading.Lock())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import orjson
-from sqlalchemy import exists, insert, select
+from sqlalchemy import bindparam, exists, insert, select
 from sqlalchemy.orm import Session
 
 from app.core.contract import Grid
@@ -18,6 +18,10 @@ from app.services.access import Caller, lock_run, readable_run, require_owner, r
 from app.services.backend import Backend
 from app.store.tables import Attempt, Result, Run, now
 
+_STORED_BETWEEN = select(Result.position, Result.metrics).where(
+    Result.run_id == bindparam("run"), Result.position.between(bindparam("low"), bindparam("high"))
+)
+
 
 class NewResult(NamedTuple):
     position: int
@@ -29,6 +33,15 @@ class NewResult(NamedTuple):
 
 def upload(backend: Backend, caller: Caller, run_id: int, table: bytes) -> dict[str, int]:
     """Stores a whole batch for an external run, or none of it."""
+    run, counts = _store_table(backend, caller, run_id, table)
+    if run.state == "deciding":  # only now, so that the table's rows have left memory
+        verdicts.decide(backend, run.id)
+    return {**counts, "done": run.done, "total": run.total}
+
+
+def _store_table(
+    backend: Backend, caller: Caller, run_id: int, table: bytes
+) -> tuple[Run, dict[str, int]]:
     require_role(caller, "researcher")
     with backend.database.read() as session:
         run = readable_run(session, caller, run_id)
@@ -53,14 +66,7 @@ def upload(backend: Backend, caller: Caller, run_id: int, table: bytes) -> dict[
         if new:
             require_open(run)
             record(session, run, new, caller.name, None)
-    if run.state == "deciding":
-        verdicts.decide(backend, run.id)
-    return {
-        "accepted": len(new),
-        "repeated": len(rows) - len(new),
-        "done": run.done,
-        "total": run.total,
-    }
+    return run, {"accepted": len(new), "repeated": len(rows) - len(new)}
 
 
 def require_uploader(caller: Caller, run: Run) -> None:
@@ -131,6 +137,5 @@ def _refuse_blank_rows(table: bytes, grid: Grid, rows: list[Row]) -> None:
 
 
 def _stored_between(session: Session, run: Run, positions: list[int]) -> dict[int, str]:
-    span = Result.position.between(min(positions, default=0), max(positions, default=0))
-    query = select(Result.position, Result.metrics).where(Result.run_id == run.id, span)
-    return dict(session.connection().execute(query).all())
+    span = {"run": run.id, "low": min(positions, default=0), "high": max(positions, default=0)}
+    return dict(session.connection().execute(_STORED_BETWEEN, span).all())

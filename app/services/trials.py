@@ -11,7 +11,7 @@ from cachetools import LRUCache, cached
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.core.contract import Grid
+from app.core.contract import Grid, Trial
 from app.core.errors import CallshotError
 from app.core.ledger import result_line
 from app.core.metrics import Metrics, Params, read_value
@@ -20,6 +20,7 @@ from app.services import plans
 from app.store.tables import Job, Result, Run
 
 _CACHED_TRIALS = 250_000
+_NUMBERS = (int, float)
 _COMPARISONS = {"<=": le, ">=": ge, "!=": ne, "<": lt, ">": gt, "=": eq}
 _CONDITION = re.compile(r"(.+?)(<=|>=|!=|<|>|=)\s*(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
 
@@ -38,11 +39,9 @@ def table(session: Session, run: Run) -> list[TrialRow]:
     """Every trial, in the grid's order. Callers must not change the rows: they may be shared."""
     if not run.total:
         return []
-    return (
-        _complete_table(session, run)
-        if run.done == run.total
-        else _rows(session, run, 0, run.total)
-    )
+    if run.done == run.total:
+        return _complete_table(session, run)
+    return _rows(session, run, list(plans.grid_of(run)))
 
 
 def page(
@@ -58,10 +57,14 @@ def page(
     """`after` counts the matching rows to skip; `next` is its value for the following page."""
     end = run.total if limit is None else after + limit
     if factors or conditions or sort or limit is None or run.done == run.total:
-        rows = _selected(table(session, run), run, factors, conditions, sort)
+        rows = _selected(_matching(session, run, factors), run, conditions, sort)
         total, items = len(rows), rows[after:end]
     else:
-        total, items = run.total, _rows(session, run, after, min(end, run.total))
+        grid = plans.grid_of(run)
+        total, items = (
+            run.total,
+            _rows(session, run, [grid[p] for p in range(run.total)[after:end]]),
+        )
     return {"items": items, "next": end if end < total else None, "total": total}
 
 
@@ -98,21 +101,28 @@ def factor_filter(grid: Grid, factors: Mapping[str, Sequence[str]]) -> Callable[
     wanted = [(factor, {*texts, *map(read_value, texts)}) for factor, texts in factors.items()]
 
     def matches(params: Params) -> bool:
-        return all(params.get(factor) in values for factor, values in wanted)
+        # A generator for each trial would take longer than all the rest of a search.
+        for factor, values in wanted:  # noqa: SIM110
+            if params.get(factor) not in values:
+                return False
+        return True
 
     return matches
 
 
+def _matching(session: Session, run: Run, factors: Mapping[str, Sequence[str]]) -> list[TrialRow]:
+    if not factors:
+        return table(session, run)
+    grid = plans.grid_of(run)
+    matches = factor_filter(grid, factors)
+    if run.done == run.total:
+        return [row for row in table(session, run) if matches(row["params"])]
+    return _rows(session, run, [trial for trial in grid if matches(trial.params)])
+
+
 def _selected(
-    rows: list[TrialRow],
-    run: Run,
-    factors: Mapping[str, Sequence[str]],
-    conditions: Sequence[str],
-    sort: str | None,
+    rows: list[TrialRow], run: Run, conditions: Sequence[str], sort: str | None
 ) -> list[TrialRow]:
-    if factors:
-        matches = factor_filter(plans.grid_of(run), factors)
-        rows = [row for row in rows if matches(row["params"])]
     for condition in conditions:
         parts = _CONDITION.fullmatch(condition.strip())
         if parts is None:
@@ -146,7 +156,7 @@ def _column(run: Run, rows: list[TrialRow], name: str) -> list[Any]:
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, int | float)
+    return isinstance(value, _NUMBERS)
 
 
 # A complete run never changes. Its creation time tells apart the runs of different databases.
@@ -156,23 +166,24 @@ def _is_number(value: object) -> bool:
     lock=threading.Lock(),
 )
 def _complete_table(session: Session, run: Run) -> list[TrialRow]:
-    return _rows(session, run, 0, run.total)
+    return _rows(session, run, list(plans.grid_of(run)))
 
 
-def _rows(session: Session, run: Run, start: int, end: int) -> list[TrialRow]:
-    grid = plans.grid_of(run)
+def _rows(session: Session, run: Run, trials: Sequence[Trial]) -> list[TrialRow]:
+    """The trials must be in the grid's order."""
+    if not trials:
+        return []
+    span = Result.position.between(trials[0].position, trials[-1].position)
     query = select(
         Result.position, Result.metrics, Result.crashed, Result.attempt_id,
         Result.wall_seconds, Result.cpu_seconds,
-    ).where(Result.run_id == run.id, Result.position.between(start, end - 1))  # fmt: skip
-    stored: dict[int, Any] = {row[0]: row[1:] for row in session.connection().execute(query).all()}
+    ).where(Result.run_id == run.id, span)  # fmt: skip
+    stored: dict[int, Any] = {row[0]: row for row in session.connection().execute(query).all()}
     unfinished = unfinished_states(session, run)
     idle = "waiting" if run.state == "open" else "missing"
     rows: list[TrialRow] = []
-    for position, params, _ in (
-        grid if end - start == run.total else map(grid.__getitem__, range(start, end))
-    ):
-        metrics, crashed, attempt, wall, cpu = stored.get(position, (None,) * 5)
+    for position, params, _required in trials:
+        _, metrics, crashed, attempt, wall, cpu = stored.get(position, (None,) * 6)
         ended = "crashed" if crashed else "finished"
         rows.append(
             {
