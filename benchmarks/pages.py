@@ -116,14 +116,16 @@ def main():
 
             first = {name: milliseconds(fetch, path) for name, path in pages.items()}
             tab.goto(one_time_link(lab.home, url, token))
-            print("| Page | First request, ms | Later requests, ms | Drawn in Chromium, ms |")
-            print("|---|---|---|---|")
+            print("| Page | First request | Later requests | Their CPU time | Drawn |")
+            print("|---|---|---|---|---|")
             for name, path in pages.items():
                 tab.goto("about:blank")  # a live page would go on asking
+                start = time.process_time()
                 later = statistics.median(milliseconds(fetch, path) for _ in range(REPEATS))
+                cpu = 1000 * (time.process_time() - start) / REPEATS
                 drawn = statistics.median(milliseconds(draw, path) for _ in range(5))
-                print(f"| {name} | {first[name]:.0f} | {later:.0f} | {drawn:.0f} |")
-    print(f"\nLoad average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores.")
+                print(f"| {name} | {first[name]:.0f} | {later:.0f} | {cpu:.0f} | {drawn:.0f} |")
+    print(f"\nMilliseconds. Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores.")
 
 
 if __name__ == "__main__":

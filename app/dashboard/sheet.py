@@ -71,13 +71,6 @@ class Sheet:
         return [(panel, list(rows)) for panel, rows in groupby(self.rows, lambda row: row.panel)]
 
     @property
-    def key(self) -> str:
-        """How to read the dot plot."""
-        dots = f"one dot per {' × '.join(self.roles.repeats) or 'trial'}"
-        sd = "population" if self.is_population_sd else "sample"
-        return f"{dots}; the line and band are mean ± {sd} SD" if self.has_means else dots
-
-    @property
     def has_means(self) -> bool:
         return self.is_complete and self.column_count > 1
 

@@ -230,3 +230,11 @@ def test_failures_are_pages_for_people_and_problems_for_the_api(lab):
         assert cause in words(reply)
     refused(lab.admin.get("studies/other", headers={"Accept": "text/html"}), "not_found")
     assert "No trial matches" in read(lab, "/studies/study?arm=neither")
+
+
+def test_many_equal_values_are_drawn_as_one_disc_with_their_count(lab):
+    contract = CONTRACT.replace("0..1", "0..29")
+    run = lab.decide(contract, lambda params: {"score": params["seed"] < 7})["run"]
+    texts = svg_texts(lab.admin.get(f"/runs/{run}/dots.svg?arm=ours"))
+    assert {"7", "23"} <= set(texts)
+    assert "a disc counts equal values" in texts[0]

@@ -25,11 +25,21 @@ def dot_plots(sheet: Sheet) -> list[Figure]:
     if len(set(numbers)) > 2:
         spreads = (row.summary for row in sheet.rows if row.summary)
         numbers += [mean + sign * (sd or 0) for mean, sd in spreads for sign in (-1, 1)]
-    scale = Axis.around(numbers, margin=0.07)
-    return [_figure(sheet, label(panel), rows, scale) for panel, rows in sheet.panels]
+    scale, key = Axis.around(numbers, margin=0.07), caption(sheet)
+    return [_figure(sheet, label(panel), rows, scale, key) for panel, rows in sheet.panels]
 
 
-def _figure(sheet: Sheet, panel: str, rows: Sequence[Row], scale: Axis) -> Figure:
+def caption(sheet: Sheet) -> str:
+    parts = [f"one dot per {' × '.join(sheet.roles.repeats) or 'trial'}"]
+    if any(_stacks(row) for row in sheet.rows):
+        parts.append("a disc counts equal values")
+    if sheet.has_means:
+        sd = "population" if sheet.is_population_sd else "sample"
+        parts.append(f"the line and band are mean ± {sd} SD")
+    return "; ".join(parts)
+
+
+def _figure(sheet: Sheet, panel: str, rows: Sequence[Row], scale: Axis, key: str) -> Figure:
     placed = [(_ROW_HEIGHT * (index + 0.5), row) for index, row in enumerate(rows)]
     bottom = _ROW_HEIGHT * len(rows)
 
@@ -41,7 +51,7 @@ def _figure(sheet: Sheet, panel: str, rows: Sequence[Row], scale: Axis) -> Figur
     means = [(y, sheet.spread(row), "muted") for y, row in placed]
     right = [column(means, "end", "numbers")] if sheet.has_means else []
     labels = ", ".join(filter(None, ["exploratory" * (sheet.metric in sheet.exploratory), panel]))
-    title = f"{sheet.metric}{f' ({labels})' if labels else ''}: {sheet.key}"
+    title = f"{sheet.metric}{f' ({labels})' if labels else ''}: {key}"
     return Figure(title, bottom + axis.HEIGHT, plot, left, right)
 
 
@@ -60,18 +70,22 @@ def _spread(row: Row, y: float, scale: Axis, place: Place) -> Iterator[str]:
         yield toned("ink", line(middle, y - 16, middle, y + 16, 2))
 
 
-def _dots(row: Row, y: float, scale: Axis, place: Place) -> Iterator[str]:
-    # A stack of equal values would hide its size, so it becomes one disc with a count.
+def _stacks(row: Row) -> dict[float, int]:
+    """Values so common that their dots would hide how many there are."""
     counts, total = Counter(row.numbers), len(row.numbers)
     least = 2 if len(counts) <= 2 and total > _TALLEST_STACK else max(_TALLEST_STACK + 1, total / 5)
-    for number, times in counts.items():
-        if times >= least:
-            x, size = place(scale.share(number)), 7 + 6 * times / total
-            radius = max(size, 3.4 * len(str(times)) + 2)
-            yield toned("first", f'<circle cx="{x}" cy="{y}" r="{radius:.1f}"/>')
-            yield f'<g font-size="10">{text(x, y - 0.5, str(times), "paper", "middle", 600)}</g>'
+    return {number: times for number, times in counts.most_common(5) if times >= least}
+
+
+def _dots(row: Row, y: float, scale: Axis, place: Place) -> Iterator[str]:
+    stacks, total = _stacks(row), len(row.numbers)
+    for number, times in stacks.items():
+        x, size = place(scale.share(number)), 7 + 6 * times / total
+        radius = max(size, 3.4 * len(str(times)) + 2)
+        yield toned("first", f'<circle cx="{x}" cy="{y}" r="{radius:.1f}"/>')
+        yield f'<g font-size="10">{text(x, y - 0.5, str(times), "paper", "middle", 600)}</g>'
     radius, opacity = (3.6, 0.75) if total <= 30 else (2.4, 0.75) if total <= _CROWD else (1.5, 0.3)
-    single = [scale.share(number) for number in row.numbers if counts[number] < least]
+    single = [scale.share(number) for number in row.numbers if number not in stacks]
     dots = "".join(
         f'<circle cx="{place(share)}" cy="{y + offset:.1f}" r="{radius}"/>'
         for share, offset in _swarm(single, radius)

@@ -12,7 +12,7 @@ from app.core.errors import CallshotError
 from app.core.summary import disclosures, interruptions
 from app.dashboard import activity, findings, sheet, timeline
 from app.dashboard.choices import Chosen
-from app.dashboard.figures.dots import dot_plots
+from app.dashboard.figures.dots import caption, dot_plots
 from app.dashboard.render import page
 from app.dashboard.visitors import Visitor
 from app.services import history, plans, views
@@ -65,6 +65,7 @@ def results(
         if contract and run:
             table = sheet.read(session, run, choices)
             context |= {"sheet": table, "plots": dot_plots(table), "grid": plans.grid_of(run)}
+            context["caption"] = caption(table)
         return page(
             request,
             "results",
