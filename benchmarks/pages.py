@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx2
 from sqlalchemy import insert, select
 
+from app.collector import collect_less_often, spare_what_is_loaded
 from app.dashboard.links import one_time_link
 from app.store.tables import Run, Study, Verdict
 from tests.dashboard.browsing import chromium, serving
@@ -101,6 +102,8 @@ def main():
         tempfile.TemporaryDirectory() as folder,
         Lab.in_process(Path(folder, "home"), Project(Path(folder, "project"))) as lab,
     ):
+        collect_less_often()  # both as in `callshot serve`
+        spare_what_is_loaded()
         pages = fill(lab)
         token = (lab.home / "token").read_text().strip()
         with serving(lab) as url, chromium() as browser:
