@@ -43,10 +43,18 @@ def spoiled(bad):
         ('all(factor("n", x) == y)', True),
         ('mean(metric("x"))', 6),
         ("log(exp(2)) + abs(-1)", 3),
+        ("[binom_sf(k=0, n=2, p=0.5), norm_sf(z=0), mean(x=x)]", [0.75, 0.5, 6]),
+        ('[mean(x(arm=k)) for k in ["b"] + ["a"]]', [1, 11]),
+        ("[1, 2] + [3, 4]", [4, 6]),
     ],
 )
 def test_expressions_are_exact(expression, expected):
     assert value(expression) == expected
+
+
+def test_keywords_select_from_a_series_that_has_a_functions_name():
+    rules = f"let: {{count: x}}\n{estimate('mean(count(seed=0))')}"
+    assert decide(rules)["estimates"] == {"e": 5}
 
 
 @pytest.mark.parametrize(("x", "verdict"), [(0.3, "PASS"), (0.29999999999999993, "NEGATIVE")])

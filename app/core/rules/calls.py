@@ -1,4 +1,4 @@
-"""Calls: with an argument they run a function, and with keywords alone they select."""
+"""Calls: they run a function, or select from a series by keywords alone."""
 
 import ast
 import inspect
@@ -9,7 +9,7 @@ from app.core.contract.grid import Level
 from app.core.contract.source import suggest
 from app.core.rules.functions import FUNCTIONS
 from app.core.rules.results import Results, select
-from app.core.rules.scope import FORMS, Frame, MissingStudy
+from app.core.rules.scope import FORMS, Frame, MissingStudy, Scope
 from app.core.rules.series import Filtered, Operand, joined, narrow, parts_of
 from app.core.rules.values import Mistake, Unknown, as_level
 from app.core.rules.work import Work
@@ -23,12 +23,12 @@ def call(interpreter: "Interpreter", node: ast.Call, frame: Frame) -> Operand:
     keywords = {str(word.arg): interpreter.value(word.value, frame) for word in node.keywords}
     if len(keywords) < len(node.keywords):
         raise Mistake("a keyword appears twice in this call.")
-    if not node.args:
+    name = node.func.id if isinstance(node.func, ast.Name) else ""
+    if not node.args and not _is_only_a_function(interpreter.scope, frame, name):
         series = interpreter.value(node.func, frame)
         selection = {factor: _wanted(work, value) for factor, value in keywords.items()}
         return select(series, selection) if selection else series
 
-    name = node.func.id if isinstance(node.func, ast.Name) else ""
     if name == "overall" and len(node.args) == 1 and not keywords:
         return _own_cell(interpreter.overall(node.args[0], frame), scope.cell)
     arguments = [interpreter.value(argument, frame) for argument in node.args]
@@ -58,6 +58,13 @@ def used_study(interpreter: "Interpreter", node: ast.expr, frame: Frame) -> Resu
     if node.id not in study.used:
         raise MissingStudy(node.id)
     return study.used[node.id]
+
+
+def _is_only_a_function(scope: Scope, frame: Frame, name: str) -> bool:
+    """A metric or `let` may be named `count` or `mean`, and keywords then select from it."""
+    contract = scope.study.contract
+    others = (frame.names, scope.rule.let, contract.let, contract.registered.metrics)
+    return name in FUNCTIONS and not any(name in names for names in others)
 
 
 def _apply(

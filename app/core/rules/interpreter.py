@@ -12,7 +12,7 @@ from app.core.rules import arithmetic, calls, loops, operators
 from app.core.rules.operators import OPERATORS
 from app.core.rules.scope import Frame, Scope
 from app.core.rules.series import Filtered, Operand, Series, elementwise, single
-from app.core.rules.values import Mistake, Scalar, Undefined, Unknown, as_level, truth
+from app.core.rules.values import Choice, Mistake, Scalar, Undefined, Unknown, as_level, truth
 
 MAX_DEPTH = 120
 """Of an expression together with the `let` names that it leads through."""
@@ -63,7 +63,7 @@ class Interpreter:
             case ast.Call():
                 return calls.call(self, node, frame)
             case ast.BinOp(left, op, right):
-                return elementwise(self.work, OPERATORS[type(op)], value(left), value(right))
+                return self._binary(op, value(left), value(right))
             case ast.UnaryOp(unary, operand):
                 return elementwise(self.work, OPERATORS[type(unary)], value(operand))
             case ast.BoolOp(connective, operands):
@@ -118,6 +118,15 @@ class Interpreter:
                 digits = frame.expression.text_of(node) if written else "0"
                 literals[node] = arithmetic.bounded(Fraction(Decimal(digits)))
         return literals[node]
+
+    def _binary(self, op: ast.operator, left: Operand, right: Operand) -> Operand:
+        if isinstance(op, ast.Add) and type(left) is list and type(right) is list:
+            items = [*left, *right]
+            # Names cannot be added place by place. Reported text is a result, not a name.
+            if all(type(item) in (str, Choice) for item in items):
+                self.work.step(len(items) / 4)
+                return items
+        return elementwise(self.work, OPERATORS[type(op)], left, right)
 
     def _compare(self, comparison: ast.cmpop, left: Operand, right: Operand) -> Operand:
         if not isinstance(comparison, ast.In | ast.NotIn):
