@@ -81,7 +81,7 @@ def evaluate(
         options = " ".join(f"--uses {name}=TABLE" for name in contract.uses if name not in used)
         reader = found.unchecked[0].name
         raise CallshotError("invalid_request", f"{reader} reads another study. Add {options}.")
-    table = _complete_table(results, contract.registered, found.decisive_metrics)
+    table = _complete_table(results, contract.registered, found.decisive_metrics, contract)
     verdict = rules.evaluate(contract, table, used)
     verdict |= {"progress": {"done": len(table), "total": len(table)}, "sha256": document.sha256}
     typer.echo(json.dumps(verdict, indent=2) if as_json else verdict_text(verdict))
@@ -98,15 +98,21 @@ def _in_file(path: Path, error: CallshotError) -> CallshotError:
     return CallshotError(error.code, f"{path}: {error.detail}", **error.facts)
 
 
-def _complete_table(path: Path, grid: "Grid", required: "Collection[str]") -> "list[Metrics]":
+def _complete_table(
+    path: Path, grid: "Grid", required: "Collection[str]", contract: "Contract | None" = None
+) -> "list[Metrics]":
     from app.core.metrics import label
     from app.core.table import read_table
+    from app.core.table.numbers import require_numbers
 
     data = _read(path)
     try:
-        rows = {row.position: row.metrics for row in read_table(data, grid, required=required)}
+        table = read_table(data, grid, required=required)
+        if contract:
+            require_numbers(table, contract)
     except CallshotError as error:
         raise _in_file(path, error) from None
+    rows = {row.position: row.metrics for row in table}
     if missing := [position for position in range(len(grid)) if position not in rows]:
         examples = "; ".join(label(grid[position].params) for position in missing[:5])
         raise CallshotError(

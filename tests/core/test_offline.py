@@ -94,3 +94,21 @@ def test_a_verdict_without_statistics_loads_neither_numpy_nor_scipy():
     arguments = [PREREG / "kyma-v3.md", DATA / "kyma-v3.csv"]
     shown = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True)
     assert shown.startswith("Verdict: PASS")
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["seed,x,state\n0,#DIV/0!,ok\n", '[{"seed": 0, "x": "failed", "state": "ok"}]'],
+    ids=["csv", "json"],
+)
+def test_text_is_refused_only_where_a_rule_needs_a_number(table, tmp_path, as_json):
+    plan, results = tmp_path / "s.md", tmp_path / "results"
+    trials = "trials: [{grid: {seed: 0}, metrics: [x, state]}]\n"
+    rules = 'flags:\n  good: all(state == "ok") and mean(x) > 0'
+    plan.write_text(document(rules, trials))
+    results.write_text(table)
+    with pytest.raises(CallshotError, match=r"Line \d: x is the text .* need a number"):
+        evaluate(plan, results)
+    for number, good in [("1", True), (str(2**64), True), ("NaN", None)]:
+        results.write_text(f"seed,x,state\n0,{number},ok\n")
+        assert as_json(evaluate, plan, results)["flags"] == {"good": good}

@@ -43,6 +43,18 @@ def survey(contract: Contract, used: Mapping[str, Grid]) -> Survey:
     return Survey(decisive, unchecked)
 
 
+def needs_number(contract: Contract, metric: str) -> bool:
+    """Whether a rule of this valid contract would be undefined if the metric were text."""
+    study = Study(contract, None)
+    study.results.stand_ins[metric] = Unknown("text")
+    try:
+        for rule in contract.rules:
+            _check_rule(study, rule)
+    except CallshotError:
+        return True
+    return False
+
+
 def scopes(study: Study, rule: Rule) -> Iterator[Scope]:
     cells = study.results.cells(rule)
     study.work.step(len(cells) * _steps_to_report(rule))

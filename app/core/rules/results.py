@@ -10,7 +10,7 @@ from app.core.contract import Grid, Rule
 from app.core.contract.grid import Level
 from app.core.contract.model import Selection
 from app.core.contract.source import suggest
-from app.core.metrics import MAX_EXACT_INTEGER, NOT_FINITE, Metrics, Params, label, spell
+from app.core.metrics import MAX_EXACT_INTEGER, NOT_FINITE, Metrics, Params, Value, label, spell
 from app.core.rules.series import (
     Factors,
     Index,
@@ -38,6 +38,8 @@ class Results:
         self, grid: Grid, rows: Sequence[Metrics] | None, indexes: Indexes, prefix: str = ""
     ) -> None:
         self.grid, self.rows, self.indexes, self.prefix = grid, rows, indexes, prefix
+        self.stand_ins: dict[str, Unknown] = {}
+        """What is supposed of a metric at the freeze, if anything."""
         self._series: dict[str, list[Series]] = {}
         self._indexes: dict[tuple[int, ...], Index] = {}
 
@@ -100,7 +102,7 @@ class Results:
 
     def _values(self, name: str, index: Index, numbers: list[int]) -> list[Scalar]:
         if self.rows is None:
-            return [Unknown("any")]
+            return [self.stand_ins.get(name, Unknown("any"))]
         starts = self.grid.starts
         rows = [row for number in numbers for row in self.rows[starts[number] : starts[number + 1]]]
         values: list[Scalar] = []
@@ -114,11 +116,16 @@ class Results:
                 values.append(Absent(f"{origin} is absent"))
             elif not isinstance(value, str) or value in NOT_FINITE:
                 values.append(Undefined(f"{origin} is {spell(value)}"))
-            elif _LONG_INTEGER.fullmatch(value) and abs(int(value)) > MAX_EXACT_INTEGER:
-                values.append(int(value))
             else:
-                values.append(Reported(value, origin))
+                values.append(Reported(value, origin) if is_word(value) else int(value))
         return values
+
+
+def is_word(value: Value) -> bool:
+    """Text, other than the stored form of a number that JSON cannot hold."""
+    if not isinstance(value, str) or value in NOT_FINITE:
+        return False
+    return not (_LONG_INTEGER.fullmatch(value) and abs(int(value)) > MAX_EXACT_INTEGER)
 
 
 def select(series: Operand, selection: Selection) -> Operand:
