@@ -75,7 +75,7 @@ def upload(
 ) -> None:
     """Send results and artefacts to an external study. Each table is stored whole or not at all.
 
-    If the study has no run yet, the current commit goes through the gate first.
+    With no run yet, the current commit goes through the gate first, which locks the plan.
 
     Example: callshot upload leakage counts.csv --artefact raw/
     """
@@ -84,12 +84,14 @@ def upload(
 
     if not tables and not artefacts:
         raise CallshotError("invalid_request", "Give a results table, or a file with --artefact.")
+    files = _files(artefacts or [])
     client = connect()
     found = client.get(study_path(study))
     if found["external"] and not found["runs"]:
-        client.post(f"{study_path(study)}/runs", {"commit": checkout.commit_to_use(None)})
+        opened = client.post(f"{study_path(study)}/runs", {"commit": checkout.commit_to_use(None)})
+        remark(f"Accepted run {opened['id']} (confirmatory) of {study}, which locks its plan.")
     run_id = chosen_run(client, study, run_id)
-    stored = [client.put_artefact(run_id, name, path) for name, path in _files(artefacts or [])]
+    stored = [client.put_artefact(run_id, name, path) for name, path in files]
     lines = [f"Stored {each['name']} ({each['size']:,} bytes)." for each in stored]
     counts = {"accepted": 0, "repeated": 0}
     for table in tables or []:

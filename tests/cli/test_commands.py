@@ -102,7 +102,9 @@ def test_upload_passes_the_gate_then_stores_tables_and_files(callshot, lab, proj
         }
     )
 
-    first = as_json(callshot.run("upload", "plan", "first.csv", "-a", "raw", "--json"))
+    opening = callshot.run("upload", "plan", "first.csv", "-a", "raw", "--json")
+    first = as_json(opening)
+    assert "locks its plan" in opening.stderr
     assert (first["done"], first["artefacts"][0]["name"]) == (2, "raw/day 1/counts.txt")
     assert "Line 3" in callshot.run("upload", "plan", "other.csv", status=1).stderr
     assert "4 of 4" in callshot.run("upload", "plan", "first.csv", "last.json").stdout
