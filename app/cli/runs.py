@@ -90,6 +90,8 @@ def upload(
     if found["external"] and not found["runs"]:
         opened = client.post(f"{study_path(study)}/runs", {"commit": checkout.commit_to_use(None)})
         remark(f"Accepted run {opened['id']} (confirmatory) of {study}, which locks its plan.")
+    elif run_id is None and {each["kind"] for each in found["runs"]} == {"pilot"}:
+        remark(f"This goes to the pilot. `callshot run {study}` opens the confirmatory run.")
     run_id = chosen_run(client, study, run_id)
     stored = [client.put_artefact(run_id, name, path) for name, path in files]
     lines = [f"Stored {each['name']} ({each['size']:,} bytes)." for each in stored]

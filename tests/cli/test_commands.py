@@ -111,6 +111,15 @@ def test_upload_passes_the_gate_then_stores_tables_and_files(callshot, lab, proj
     assert "self-reported" in callshot.run("verdict", "plan", "--expect", "PASS").stdout
 
 
+def test_an_upload_after_a_pilot_says_how_to_open_the_confirmatory_run(callshot, lab, project):
+    pilot = "  - {grid: {seed: 9}, pilot: true, metrics: [score]}\n"
+    project.plan(EXTERNAL.replace("trials:\n", f"trials:\n{pilot}"))
+    project.write({"real.csv": "arm,seed,score\nours,0,0.75\n"})
+    callshot.run("freeze", "plan.md")
+    callshot.run("run", "plan", "--kind", "pilot")
+    assert "`callshot run plan`" in callshot.run("upload", "plan", "real.csv", status=1).stderr
+
+
 def test_a_researcher_needs_an_admin_to_register_the_remote(callshot, lab, project):
     token = callshot.run("token", "create", "ada", "--role", "researcher").stdout.strip()
     project.plan(EXTERNAL)
