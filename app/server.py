@@ -34,7 +34,7 @@ _UVICORN: dict[str, Any] = {
     "server_header": False,
     "timeout_keep_alive": 75,  # longer than clients keep a connection, so we never close first
     "timeout_graceful_shutdown": 3,  # long polls would otherwise hold a shutdown for an hour
-    "timeout_worker_healthcheck": 60,  # on a loaded host, a slow process is not a dead one
+    "timeout_worker_healthcheck": 15,  # on a loaded host, a slow process is not a dead one
 }
 
 

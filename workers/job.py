@@ -126,7 +126,7 @@ class Attempt:
 
     def _end(self, cause: Interruption) -> End:
         trial = next(iter(self._in_flight.values()), None)
-        detail = self._workspace.without_paths(cause.detail)
+        detail = self._workspace.with_short_paths(cause.detail)
         detail = detail.encode(errors="replace").decode().replace("\0", "")[:2000]
         where = f" at {label(trial.params)}" if trial else ""
         self._reporter.note(f"{cause.outcome}{where}: {detail}")

@@ -6,6 +6,7 @@ Trials run in processes of their own, so a thread per slot is all that supervisi
 
 import logging
 import threading
+from contextlib import suppress
 
 from app.broker import celery_app
 from app.client import Client
@@ -116,3 +117,6 @@ class Worker:
             if error.code in fatal:
                 raise
             log.warning("check-in failed", extra={"cause": error.detail})
+        else:
+            with suppress(OSError):  # for a container's health check
+                (self._host.folder / "checked-in").touch()

@@ -1,6 +1,5 @@
 """What an attempt needs before its first trial: a folder, a checkout, a Python, a launcher."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -55,14 +54,11 @@ class Workspace(ExitStack):
         }
 
     def log(self, text: str) -> None:
-        self._reporter.add_log(text.replace(f"{self._checkout}/", ""))
+        self._reporter.add_log(self.with_short_paths(text))
 
-    def without_paths(self, text: str) -> str:
-        """An attempt's detail enters the ledger, which is exported and may be published."""
-        text = text.replace(f"{self._checkout}/", "")
-        for folder in (self.folder, self._host.folder.parent, sys.prefix, sys.base_prefix):
-            text = text.replace(str(folder), "…")
-        return text
+    def with_short_paths(self, text: str) -> str:
+        """Names files as the repository does."""
+        return text.replace(f"{self._checkout}/", "")
 
     @property
     def _checkout(self) -> Path:

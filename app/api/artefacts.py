@@ -49,8 +49,9 @@ async def put_artefact(
 ) -> Response:
     """Give `sha256` to have the bytes checked on arrival. A name is never overwritten."""
     await run_in_threadpool(artefacts.authorise, backend, caller, run_id, lease, name)
-    artefacts.require_size(backend, int(request.headers.get("content-length", 0)))
-    with backend.blobs.receive() as upload:
+    announced = int(request.headers.get("content-length", 0))
+    artefacts.require_size(backend, announced)
+    with backend.blobs.receive(announced) as upload:
         await _take_in(backend, request, upload)
         stored = await run_in_threadpool(
             artefacts.add, backend, caller, run_id, lease, name, upload, sha256

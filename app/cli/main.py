@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import admin, daemons, demo, evidence, following, init, offline, runs, studies
+from app.cli import admin, backup, daemons, demo, evidence, following, init, offline, runs, studies
 from app.cli.output import print_json, remark
 from app.core.errors import CallshotError
 
@@ -13,7 +13,7 @@ COMMANDS = (
     *(studies.freeze, studies.amend, runs.run, runs.upload, runs.cancel, runs.resume),
     *(following.status, following.logs, following.trials, following.verdict, studies.publish),
     *(evidence.result, evidence.export, evidence.verify, evidence.audit),
-    *(daemons.serve, daemons.worker, daemons.migrate),
+    *(daemons.serve, daemons.worker, daemons.migrate, backup.backup, backup.restore),
 )
 
 cli = typer.Typer(

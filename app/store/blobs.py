@@ -4,12 +4,14 @@ import errno
 import hashlib
 import logging
 import os
+import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore, from_url
@@ -17,7 +19,14 @@ from obstore.store import LocalStore, ObjectStore, from_url
 from app.core.errors import CallshotError
 from app.settings import Settings
 
+if TYPE_CHECKING:
+    from obstore.store import ClientConfig
+
 CHUNK_BYTES = 4 * 2**20
+
+_PART_BYTES = 8 * 2**20  # S3 takes 10,000 parts
+_SPARE_BYTES = 32 * 2**20  # for the database, which may share the disk
+_ABANDONED_SECONDS = 6 * 3600
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +58,28 @@ class Blobs:
 
     @cached_property
     def _store(self) -> ObjectStore:
-        return LocalStore(self.folder, mkdir=True) if self.folder else from_url(self._location)
+        if self.folder:
+            return LocalStore(self.folder, mkdir=True)
+        if self._location.startswith("s3://"):
+            options: ClientConfig = {
+                "timeout": "24h",  # the default allows 30 s for a whole download, however large
+                "read_timeout": "2m",
+                "allow_http": os.environ.get("AWS_ALLOW_HTTP", "").lower() in ("true", "1"),
+            }
+            return from_url(self._location, client_options=options)
+        return from_url(self._location)
+
+    def path_of(self, sha256: str) -> Path:
+        assert self.folder
+        return self.folder / _key(sha256)
 
     @contextmanager
-    def receive(self) -> Iterator[Upload]:
+    def receive(self, expected_bytes: int = 0) -> Iterator[Upload]:
         try:
             self.incoming.mkdir(parents=True, exist_ok=True)
+            self._drop_abandoned()
+            if shutil.disk_usage(self.incoming).free < expected_bytes + _SPARE_BYTES:
+                raise OSError(errno.ENOSPC, "it would not fit")
             with NamedTemporaryFile(dir=self.incoming) as file:
                 yield Upload(file)
         except OSError as error:
@@ -70,12 +95,15 @@ class Blobs:
         upload.file.flush()
         if self.folder is None:
             with _store_errors():
-                self._store.put(_key(upload.sha256), Path(upload.file.name), max_concurrency=4)
+                key, path = _key(upload.sha256), Path(upload.file.name)
+                self._store.put(key, path, chunk_size=_PART_BYTES, max_concurrency=3)
             return
         # obstore does not sync local files, and the ledger is about to vouch for this one.
         os.fsync(upload.file.fileno())
-        path = self.folder / _key(upload.sha256)
-        path.parent.mkdir(exist_ok=True)
+        path = self.path_of(upload.sha256)
+        if not path.parent.exists():
+            path.parent.mkdir(exist_ok=True)
+            _sync_folder(self.folder)
         with suppress(FileExistsError):
             os.link(upload.file.name, path)
         _sync_folder(path.parent)
@@ -88,6 +116,13 @@ class Blobs:
         except FileNotFoundError:
             raise CallshotError("not_found", f"The store has lost artefact {sha256}.") from None
         return _checked(map(bytes, stream), sha256)
+
+    def _drop_abandoned(self) -> None:
+        """Removes what a killed process was receiving."""
+        for path in self.incoming.iterdir():
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                    path.unlink()
 
 
 @contextmanager
