@@ -19,7 +19,7 @@ from helix.problems import address, colouring, network, sat, tree
 from helix.trial import problem_for, solve
 
 INSTANCE = 7  # Neither registered nor tuned on.
-SECONDS = 2.0
+TIMINGS, SECONDS = 5, 0.3
 CELLS = {
     "B1, n=300": {"bench": "b1", "n": 300, "degree": 4.4},
     "B2, n=2000": {"bench": "b2", "n": 2000},
@@ -91,12 +91,16 @@ def on_tensors(cost):
 
 
 def rate(work):
-    """`work` returns how many candidates it scored. Its first call is not timed."""
-    work()
-    start, scored = time.process_time(), 0
-    while (spent := time.process_time() - start) < SECONDS:
-        scored += work()
-    return scored / spent
+    """The best of several timings. `work` returns how many candidates it scored."""
+
+    def timed():
+        start, scored = time.process_time(), 0
+        while (spent := time.process_time() - start) < SECONDS:
+            scored += work()
+        return scored / spent
+
+    work()  # Compiles and warms up.
+    return max(timed() for _ in range(TIMINGS))
 
 
 def arm_rate(cell, arm):

@@ -1,5 +1,7 @@
 """Whole trials, on instances that are neither registered nor tuned on, and the plan's rules."""
 
+import json
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +15,8 @@ from app.core.document import read_document
 from helix import baselines, trial, tuning
 from helix.problems import address, tree
 
-PLAN = parse_contract(read_document((Path(__file__).parents[2] / "prereg/helix.md").read_bytes()))
+PREREG = Path(__file__).parents[2] / "prereg"
+PLAN = parse_contract(read_document((PREREG / "helix.md").read_bytes()))
 
 # A cell, its budget, and the metric that recounts the search's cost.
 CELLS = {
@@ -127,3 +130,10 @@ def test_a_method_that_leaks_one_bit_of_the_target_voids_the_verdict(leaky, stat
     failed = [(check["name"], check["cell"]) for check in verdict["checks"] if not check["holds"]]
     assert verdict["status"] == status
     assert failed == [("control", {"depth": 4, "arm": "random"})] * leaky
+
+
+def test_the_frozen_settings_are_the_recorded_pilots_winners():
+    with zipfile.ZipFile(PREREG / "evidence/helix.zip") as bundle:
+        trials = map(json.loads, bundle.read("runs/4/results.jsonl").splitlines())
+    chosen = tuning.winners(each["params"] | each["metrics"] for each in trials)
+    assert chosen == json.loads(tuning.SETTINGS_FILE.read_text())
