@@ -8,10 +8,11 @@ import json
 import os
 import random
 import signal
+import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, redirect_stdout, suppress
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -207,10 +208,12 @@ def main():
     with tempfile.TemporaryDirectory() as folder, closing(Postgres()) as postgres:
         root = Path(folder)
         redis, url = Redis(root), postgres.url(postgres.create())
+        callshot = Callshot(root / "home", Project(root / "project"))
         try:
-            with closing(Callshot(root / "home", Project(root / "project"))) as callshot:
-                findings = endure(callshot, postgres, url, redis, **options)
+            findings = endure(callshot, postgres, url, redis, **options)
         finally:
+            with nullcontext() if sys.exception() else redirect_stdout(None):
+                callshot.close()  # which prints the logs
             redis.stop()
     print(json.dumps({**findings, "load": os.getloadavg()[1]}, indent=2))
 

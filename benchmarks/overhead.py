@@ -4,13 +4,12 @@ Run `python -m benchmarks.overhead [time] [artefact] [outage]` from the root. It
 PostgreSQL and Redis installed.
 """
 
-import io
 import os
 import re
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from contextlib import ExitStack, closing, contextmanager, nullcontext, redirect_stdout
 from datetime import datetime
 from pathlib import Path
 
@@ -77,8 +76,8 @@ def installation(in_a_lab):
         try:
             yield callshot, service
         finally:
-            with redirect_stdout(io.StringIO()):  # the logs
-                callshot.close()
+            with nullcontext() if sys.exception() else redirect_stdout(None):
+                callshot.close()  # which prints the logs
 
 
 def start(lab, slug, function, jobs=1, seeds=1):

@@ -110,11 +110,11 @@ class Blobs:
 
     def read(self, sha256: str) -> Iterator[bytes]:
         """Streams a blob. The last chunk is held back until the hash has been checked."""
-        try:
-            with _store_errors():
+        with _store_errors():
+            try:
                 stream = self._store.get(_key(sha256)).stream(min_chunk_size=CHUNK_BYTES)
-        except FileNotFoundError:
-            raise CallshotError("not_found", f"The store has lost artefact {sha256}.") from None
+            except FileNotFoundError:
+                raise CallshotError("not_found", f"The store has lost artefact {sha256}.") from None
         return _checked(map(bytes, stream), sha256)
 
     def _drop_abandoned(self) -> None:
@@ -129,7 +129,7 @@ class Blobs:
 def _store_errors() -> Iterator[None]:
     try:
         yield
-    except BaseError as error:
+    except (BaseError, FileNotFoundError) as error:  # the second, for a missing bucket
         log.warning("artefact store failed", extra={"cause": str(error)})
         raise CallshotError(
             "unavailable", "The artefact store failed. The service's log has the cause."

@@ -85,6 +85,16 @@ def test_backups_share_the_artefacts_that_they_have_in_common(lab, tmp_path):
     assert links == {b"old": 2, b"new": 1}
 
 
+def test_a_backup_without_artefacts_restores_beside_the_store_that_has_them(lab, tmp_path):
+    fill(lab)
+    assert back_up(lab.backend, tmp_path / "backup", artefacts=False, previous=None) == []
+    assert not (tmp_path / "backup" / "artefacts").exists()
+    new, store = tmp_path / "new", {"artefact_url": str(lab.home / "artefacts")}
+    assert restore(tmp_path / "backup", Backend.open(Settings(home=new, **store))) == []
+    with Lab.in_process(new, lab.project, **store) as restored:
+        assert everything(restored) == everything(lab)
+
+
 def test_a_damaged_artefact_is_named_and_all_else_is_saved(lab, callshot, tmp_path):
     fill(lab)
     damaged = lab.get("runs/1/artefacts")["items"][0]["sha256"]
