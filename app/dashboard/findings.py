@@ -52,6 +52,11 @@ class Finding:
     def tally(self) -> list[tuple[str, int]]:
         return Counter(entry["outcome"] for entry in self.entries).most_common()
 
+    @property
+    def raised(self) -> int:
+        """In how many cells a flag is true."""
+        return sum(entry["value"] is True for entry in self.entries)
+
     @cached_property
     def definitions(self) -> dict[str, Expression]:
         return design.definitions(self.contract, self.rule)

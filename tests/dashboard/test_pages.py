@@ -238,3 +238,9 @@ def test_many_equal_values_are_drawn_as_one_disc_with_their_count(lab):
     texts = svg_texts(lab.admin.get(f"/runs/{run}/dots.svg?arm=ours"))
     assert {"7", "23"} <= set(texts)
     assert "a disc counts equal values" in texts[0]
+
+
+def test_other_claims_and_true_flags_stand_beside_the_verdict(lab):
+    lab.decide(CELLS.replace("max(score) == 0", "max(score) < 0.5"), cell_scores)
+    beside = "Other claims gain 1 supported 1 refuted Flags that are true at_floor in 3 of 4 cells"
+    assert f"{beside} Promised" in read(lab)
