@@ -1,12 +1,14 @@
 """Submitting a run: the gate, and the rule of one confirmatory run."""
 
 from dataclasses import asdict
+from itertools import product
 
 from sqlalchemy import exists, insert, or_, select
 from sqlalchemy.orm import Session
 
 from app.core.contract import Contract
 from app.core.errors import CallshotError
+from app.core.metrics import label
 from app.core.protocol import Limits
 from app.core.wire import NewRun
 from app.git.gate import Source, check_source
@@ -68,6 +70,21 @@ def require_unlocked(session: Session, study: Study) -> Run | None:
             f"`callshot cancel {study.slug}` and amend once it has stopped.",
         )
     return run
+
+
+def require_unpiloted(session: Session, study: Study, amended: Contract) -> None:
+    """Registering trials that a pilot has tried would be a second try by another name."""
+    pilots = select(Run).where(Run.study_id == study.id, Run.kind == "pilot", Run.total > 0)
+    for pilot in session.scalars(pilots).all():
+        for registered, tried in product(amended.registered.blocks, plans.grid_of(pilot).blocks):
+            if (common := registered.shared_with(tried)) is not None:
+                raise CallshotError(
+                    "no_second_try",
+                    f"This version would register trials that pilot run {pilot.id} has tried "
+                    f"({label(common) or 'no factor tells them apart'}). "
+                    "Give the registered trials seeds or instances of their own.",
+                    run=pilot.id,
+                )
 
 
 def abandon(session: Session, caller: Caller, run: Run) -> None:

@@ -41,6 +41,16 @@ class Block:
             offsets[factor] = {level: rank * stride for rank, level in enumerate(levels)}
         return offsets
 
+    def shared_with(self, other: "Block") -> Params | None:
+        """Values on which a trial of each block agrees, for every factor that both have."""
+        common = {}
+        for factor in (factor for factor in self.grid if factor in other.grid):
+            both = self.offsets[factor].keys() & other.offsets[factor].keys()
+            if not both:
+                return None
+            common[factor] = min(both, key=self.offsets[factor].__getitem__)
+        return common
+
     def params(self, place: int) -> Params:
         backwards = []
         for factor, levels in reversed(list(self.grid.items())):

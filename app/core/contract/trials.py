@@ -137,13 +137,8 @@ def _refuse_clashing_names(items: Sequence[Node], blocks: Sequence[Block]) -> No
 def _refuse_overlap(node: Node, earlier: Block, later: Block) -> None:
     if earlier.pilot == later.pilot and earlier.grid.keys() != later.grid.keys():
         return
-    shared = [factor for factor in later.grid if factor in earlier.grid]
-    common = {}
-    for factor in shared:
-        both = earlier.offsets[factor].keys() & later.offsets[factor].keys()
-        if not both:
-            return
-        common[factor] = min(both, key=later.offsets[factor].__getitem__)
+    if (common := later.shared_with(earlier)) is None:
+        return
     if earlier.pilot == later.pilot:
         raise node.error(f"the trial {label(common)} is in an earlier block too.")
     raise node.error(
