@@ -1,7 +1,7 @@
 """Reads what a freeze fixes from a commit: the document, its contract and the frozen entries."""
 
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import dropwhile
 
@@ -11,8 +11,6 @@ from app.core.errors import CallshotError
 from app.git.command import readable
 from app.git.repository import REGULAR_FILES, SUBMODULE, SYMLINK, Repository
 
-_SHELLS = ("sh", "bash", "zsh")
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _LFS_POINTER = b"version https://git-lfs."
 _LFS_POINTER_SIZES = range(100, 1024)
 
@@ -61,34 +59,6 @@ def document_blob(repository: Repository, commit: str, path: str) -> bytes | Non
 
 def is_under(path: str, frozen: Iterable[str]) -> bool:
     return any(path == root or path.startswith(f"{root}/") for root in frozen)
-
-
-def entry_file(repository: Repository, commit: str, contract: Contract) -> str | None:
-    """The file that a trial starts from: the module of `run`, or the script in `command`."""
-    if contract.run:
-        candidates = _module_files(contract.run.partition(":")[0], "__init__.py")
-    else:
-        candidates = _script_files(contract.command or [])
-    entries = repository.entries(commit, candidates)
-    files = (*REGULAR_FILES, SYMLINK)
-    return next((p for p in candidates if p in entries and entries[p].mode in files), None)
-
-
-def _module_files(module: str, package_file: str) -> list[str]:
-    """In the order that Python prefers them."""
-    stem = module.replace(".", "/")
-    return [f"{root}{stem}{end}" for root in ("", "src/") for end in (f"/{package_file}", ".py")]
-
-
-def _script_files(command: Sequence[str]) -> list[str]:
-    words = list(command)
-    if "-c" in words and posixpath.basename(words[0]) in _SHELLS:
-        words = " ".join(words).split()
-    candidates = [*_MAKEFILES] if words[:1] == ["make"] and "-f" not in words else []
-    for before, word in zip(["", *words], words, strict=False):
-        candidates += _module_files(word, "__main__.py") if before == "-m" else [word]
-    paths = map(posixpath.normpath, candidates)
-    return [path for path in paths if path.partition("/")[0] not in ("", ".", "..")]
 
 
 def _refuse_hidden_content(repository: Repository, commit: str, frozen: list[str]) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from app.core.contract import Contract
 from app.core.document import holds_frozen_text
 from app.core.errors import CallshotError
-from app.git.freeze import Freeze, document_blob, entry_file, is_under
+from app.git.entry import entry_file, unfrozen_script
+from app.git.freeze import Freeze, document_blob, is_under
 from app.git.repository import Repository
 
 _NAMES_SHOWN = 5
@@ -35,7 +36,7 @@ def check_source(repository: Repository, freeze: Freeze, commit: str, *, pilot: 
         return Source(commit, changed, entries, None)
     entry = entry_file(repository, commit, contract)
     if not pilot:
-        _require_frozen_entry(contract, entry)
+        _require_frozen_entry(repository, commit, contract, entry)
     return Source(commit, changed, entries, entry)
 
 
@@ -87,11 +88,15 @@ def _require_frozen_paths(
     return entries
 
 
-def _require_frozen_entry(contract: Contract, entry: str | None) -> None:
+def _require_frozen_entry(
+    repository: Repository, commit: str, contract: Contract, entry: str | None
+) -> None:
     if entry is None and contract.run:
         problem = f"The module of `run: {contract.run}` is not in this commit"
     elif entry is not None and not is_under(entry, contract.frozen):
         problem = f"The entry point {entry} is not under `frozen`"
+    elif script := unfrozen_script(repository, commit, contract):
+        problem = f"The script {script} is not under `frozen`"
     else:
         return
     raise CallshotError(

@@ -11,7 +11,8 @@ from app.core.ledger import GENESIS, sha256
 from app.core.names import relative_path
 from app.core.rules import check_rules
 from app.core.wire import NewAmendment, NewStudy, StudyChange
-from app.git.freeze import Freeze, entry_file, is_under, read_freeze
+from app.git.entry import entry_file
+from app.git.freeze import Freeze, is_under, read_freeze
 from app.git.gate import require_descendant
 from app.services import ledger, plans, repositories, runs, tokens
 from app.services.access import (
@@ -82,6 +83,8 @@ def amend(backend: Backend, caller: Caller, slug: str, request: NewAmendment) ->
         with backend.database.write() as session:
             study = lock_study(session, slug)
             runs.require_current(session, study, previous)
+            if frozen.contract:
+                runs.require_unpiloted(session, study, frozen.contract)
             if empty := runs.require_unlocked(session, study):
                 runs.abandon(session, caller, empty)
             study.title = (frozen.document.title or slug)[:300]

@@ -100,6 +100,8 @@ def test_frozen_paths_are_literal_names(lab, project):
         ('command: [python, -m, pkg, "{out}"]', "pkg/__main__.py"),
         ('command: [bash, -c, "python train.py > {out}"]', "train.py"),
         ('command: [make, train, "OUT={out}"]', "Makefile"),
+        ('command: [bash, -ec, "python -u train.py;echo {out}"]', "train.py"),
+        ('command: [python, -mtrain, "{out}"]', "train.py"),
     ],
 )
 def test_a_plan_that_came_before_its_code_is_amended_first(lab, project, entry, file):
@@ -110,6 +112,36 @@ def test_a_plan_that_came_before_its_code_is_amended_first(lab, project, entry, 
     ok(lab.try_submit(kind="pilot"))
     ok(lab.try_amend(project.plan(contract.replace("[study/]", f"[{file}]"))))
     assert ok(lab.try_submit())["version"] == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "loose"),
+    [
+        ("[python, later.py]", "later.py"),
+        ('[python, "{arm}.py"]', "baseline.py"),
+        ("[sh, study/wrap.sh, python, ours.py]", "ours.py"),
+        ('[sh, -c, "cd tools && python fit.py"]', "fit.py"),
+        ('[sh, -c, "cd study && python trial.py > {out}"]', None),
+        ('[python, study/trial.py, --save, "{dir}/model.py"]', None),
+    ],
+)
+def test_every_script_that_a_command_names_must_be_frozen(lab, command, loose):
+    files = dict.fromkeys(["ours.py", "baseline.py", "tools/fit.py", "study/wrap.sh"], "")
+    lab.freeze(CONTRACT.replace("run: study.trial:run", f"command: {command}"), files)
+    if loose:
+        assert loose in refused(lab.try_submit(), "entry_not_frozen")
+    else:
+        ok(lab.try_submit())
+
+
+def test_an_amendment_cannot_register_the_trials_of_a_pilot(lab, project):
+    pilot = "trials:\n  - {pilot: true, grid: {seed: 80..81}, metrics: [score]}\n"
+    lab.freeze(CONTRACT.replace("trials:\n", pilot))
+    lab.submit(kind="pilot")
+
+    favourable = project.plan(CONTRACT.replace("0..1", "81..82"))
+    assert "seed=81" in refused(lab.try_amend(favourable), "no_second_try")
+    ok(lab.try_amend(project.plan(CONTRACT.replace("0..1", "0..9"))))
 
 
 def test_a_new_package_cannot_shadow_the_frozen_module(lab, project):
