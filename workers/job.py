@@ -1,5 +1,6 @@
 """One attempt at a job: hands its trials to the launcher, and passes on what they produce."""
 
+import json
 import logging
 import math
 import shutil
@@ -9,7 +10,7 @@ from typing import Any
 
 from app.core.contract import fill_command
 from app.core.errors import CallshotError
-from app.core.metrics import MAX_EXACT_INTEGER, clean_name, label
+from app.core.metrics import MAX_EXACT_INTEGER, clean_metrics, clean_name, label
 from app.core.names import relative_path, trial_folder
 from app.core.protocol import Assignment, Claim, End, TrialResult, reported_metrics
 from workers.host import Host
@@ -18,6 +19,7 @@ from workers.reporter import Environment, Point, Reporter
 from workers.watch import Interruption, Watch
 from workers.workspace import Workspace
 
+EXTRAS_FILE = "callshot-extras.json"
 _MIN_IMPORT_SECONDS = 600
 
 log = logging.getLogger(__name__)
@@ -95,8 +97,12 @@ class Attempt:
         for name, value in values.items():
             self._reporter.add(Point(trial.position, clean_name(name), step, value))
 
-    def _finish(self, trial: Assignment, raw: object, wall: float, cpu: float) -> None:
-        metrics = reported_metrics(raw, trial.metrics)
+    def _finish(self, trial: Assignment, raw: dict[str, Any], wall: float, cpu: float) -> None:
+        kept, extras = _sort_out(trial, raw)
+        metrics = reported_metrics(kept, trial.metrics)
+        if extras:
+            (self._trial_folder(trial) / EXTRAS_FILE).write_text(json.dumps(extras))
+            self._reporter.note(f"{', '.join(extras):.200} cannot be metrics: see {EXTRAS_FILE}.")
         self._upload_artefacts(trial)
         del self._in_flight[trial.position]
         self._reporter.add_result(
@@ -131,3 +137,22 @@ class Attempt:
         where = f" at {label(trial.params)}" if trial else ""
         self._reporter.note(f"{cause.outcome}{where}: {detail}")
         return End(outcome=cause.outcome, detail=detail, position=trial.position if trial else None)
+
+
+def _sort_out(trial: Assignment, raw: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The metrics, and the unregistered values that cannot be any but must not cost the result."""
+    kept, extras = {}, {}
+    for name, value in raw.items():
+        if name in trial.metrics or (name not in trial.params and _is_storable(name, value)):
+            kept[name] = value
+        elif name not in trial.params or value != trial.params[name]:  # an echo says nothing
+            extras[name] = value
+    return kept, extras
+
+
+def _is_storable(name: str, value: object) -> bool:
+    try:
+        clean_metrics({name: value})
+    except CallshotError:
+        return False
+    return True

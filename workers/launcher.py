@@ -56,8 +56,13 @@ class Trial:
 
     def log(self, step: int, **values: float) -> None:
         """Adds a point to each named curve. It leaves at once, so a crash cannot lose it."""
-        points = {name: float(value) for name, value in values.items()}
-        self._channel.send("points", self._position, operator.index(step), points)
+        try:
+            point = operator.index(step), {name: float(value) for name, value in values.items()}
+        except (TypeError, ValueError) as error:
+            raise TypeError(
+                f"log takes a whole-number step, and numbers as values: {error}"
+            ) from None
+        self._channel.send("points", self._position, *point)
 
 
 def main(channel_descriptor: int) -> None:
@@ -156,20 +161,23 @@ def _plain_metrics(metrics: Any) -> dict[str, Any]:
     if not hasattr(metrics, "items"):
         kind = "nothing" if metrics is None else f"a {type(metrics).__name__}"
         raise TrialFailure(f"A trial must give a mapping of metrics, but this one gave {kind}.")
-    return {str(name): _plain(name, value) for name, value in metrics.items()}
+    plain: dict[str, Any] = _plain(metrics)
+    return plain
 
 
-def _plain(name: str, value: Any) -> Any:
-    """Turns NumPy, JAX and PyTorch scalars into Python's."""
+def _plain(value: Any) -> Any:
+    """Turns NumPy, JAX and PyTorch values into what JSON holds. The worker judges the result."""
     if value is None or isinstance(value, (bool, int, float, str)):
         return value
-    try:
-        item = value.item() if hasattr(value, "item") else float(value)
-    except (TypeError, ValueError, RuntimeError):
-        raise TrialFailure(
-            f"The metric {name!r} is a {type(value).__name__}, not one number. "
-            "Log a curve or save an artefact for anything larger."
-        ) from None
+    if hasattr(value, "items"):
+        return {str(name): _plain(each) for name, each in value.items()}
+    if isinstance(value, (list, tuple, set)):
+        return [_plain(each) for each in value]
+    if not hasattr(value, "tolist"):
+        return float(value) if hasattr(value, "__float__") else str(value)
+    if math.prod(getattr(value, "shape", (0,))) != 1:
+        return _plain(value.tolist())
+    item = _plain(value.item())
     bits = _SIGNIFICAND_BITS.get(str(getattr(value, "dtype", "")).rpartition(".")[2])
     return _shortest(item, bits) if bits and math.isfinite(item) else item
 

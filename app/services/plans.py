@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from app.core.contract import Contract, Grid, parse_contract
 from app.core.document import Document, read_document
 from app.core.errors import CallshotError
+from app.core.rules import freeze as rules
 from app.git.freeze import Freeze
 from app.store.tables import Run, Study, Version
 
@@ -55,6 +56,12 @@ def required_contract(version: Version) -> Contract:
             "verdict. It can be frozen and gated, and its run takes artefacts.",
         )
     return contract
+
+
+@cached(LRUCache(1024), key=lambda version, name: (version.sha256, name), lock=threading.Lock())
+def needs_number(version: Version, metric: str) -> bool:
+    contract = required_contract(version)
+    return metric in contract.registered.metrics and rules.needs_number(contract, metric)
 
 
 def freeze_of(study: Study, version: Version) -> Freeze:

@@ -1,6 +1,7 @@
 """Taking in a worker's report on its attempt, and serving it the source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -8,7 +9,8 @@ from sqlalchemy.orm import Session
 
 from app.core.errors import CallshotError
 from app.core.ledger import canonical, sha256
-from app.core.protocol import Order, Report, TrialResult, reported_metrics
+from app.core.protocol import End, Order, Report, TrialResult, reported_metrics
+from app.core.rules.results import is_word
 from app.services import attempts, curves, leases, plans, results, verdicts
 from app.services.access import lock_run
 from app.services.backend import Backend
@@ -33,14 +35,16 @@ def receive(backend: Backend, run_id: int, lease: str, report: Report) -> Order:
         unfinished = set(attempt.job.positions)
         live = [(curve.position, curve) for curve in report.curves if curve.position in unfinished]
         curves.store(session, run, attempt, live)
-        new = {r.position: r for r in report.results if r.position in unfinished}
-        if new:
-            checked = [_checked(run, result) for result in new.values()]
-            results.record(session, run, checked, attempt.host, attempt)
-            attempts.finish_trials(attempt.job, set(new))
+        new = {r.position: _checked(run, r) for r in report.results if r.position in unfinished}
+        crash = _text_for_a_number(run, new.values())
+        if sound := list(
+            takewhile(lambda r: not crash or r.position != crash.position, new.values())
+        ):
+            results.record(session, run, sound, attempt.host, attempt)
+            attempts.finish_trials(attempt.job, {result.position for result in sound})
         if not attempt.job.positions:
             attempts.end(backend, session, run, attempt, "finished")
-        elif end := report.end:
+        elif end := crash or report.end:
             position = end.position if end.position in attempt.job.positions else None
             attempts.end(backend, session, run, attempt, end.outcome, end.detail, position)
     if run.state == "deciding":
@@ -79,6 +83,16 @@ def _store_environment(session: Session, attempt: Attempt, environment: dict[str
         raise CallshotError("invalid_request", f"environment: {error}.") from None
     insert_new(session, Environment, [{"sha256": sha256(body), "body": body}])
     attempt.environment = sha256(body)
+
+
+def _text_for_a_number(run: Run, new: Iterable[results.NewResult]) -> End | None:
+    """Stored, such a result would leave the verdict undefined for good. A crash can be mended."""
+    for result in new if run.kind != "pilot" else ():
+        for name, value in result.metrics.items():
+            if is_word(value) and plans.needs_number(run.version, name):
+                detail = f"{name} is the text {value!r:.80}, but the rules need a number."
+                return End(outcome="crashed", detail=detail, position=result.position)
+    return None
 
 
 def _checked(run: Run, result: TrialResult) -> results.NewResult:

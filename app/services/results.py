@@ -12,6 +12,7 @@ from app.core.errors import CallshotError
 from app.core.ledger import canonical, result_line, results_digest
 from app.core.metrics import Metrics, label, same_metrics
 from app.core.table import Row, read_table
+from app.core.table.numbers import require_numbers
 from app.core.table.records import read_records, refusal
 from app.services import ledger, plans, verdicts
 from app.services.access import Caller, lock_run, readable_run, require_owner, require_role
@@ -49,6 +50,8 @@ def _store_table(
         grid = plans.grid_of(run)
     rows = read_table(table, grid)
     _refuse_blank_rows(table, grid, rows)
+    if run.kind != "pilot":
+        require_numbers(rows, plans.required_contract(run.version))
     with backend.database.write() as session:
         run = lock_run(session, run_id)
         stored = _stored_between(session, run, [row.position for row in rows])

@@ -210,3 +210,12 @@ def test_a_crash_message_enters_the_ledger_without_paths_or_credentials(lab):
     assert ended["data"]["detail"] == (
         "No file '.../x.csv', src/a/b.py or https://example.org/a/b.csv"
     )
+
+
+def test_text_where_the_rules_need_a_number_is_a_crash_and_not_a_result(lab):
+    run = lab.start()
+    ok(lab.worker().claim().finish(lambda params: {"score": "0.75" if params["seed"] else 0.75}))
+    (attempt,) = lab.get(f"runs/{run}")["attempts"]
+    assert (attempt["outcome"], attempt["trial"]["seed"]) == ("crashed", 1)
+    assert "need a number" in attempt["detail"]
+    assert lab.verdict()["progress"]["done"] == 1

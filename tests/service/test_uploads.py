@@ -183,3 +183,10 @@ def test_the_csv_keeps_text_as_text_and_uploads_again_unchanged(lab):
     table = ok(lab.admin.get(f"runs/{run}/trials", headers={"Accept": "text/csv"}))
     assert table.splitlines()[:2] == ["arm,seed,score,remark", "ours,0,0.75,'=1+1"]
     assert lab.upload(run, table)["repeated"] == 4
+
+
+def test_one_stray_word_is_refused_before_it_can_spoil_the_verdict(lab):
+    run = lab.start(EXTERNAL)
+    reply = lab.try_upload(run, "arm,seed,score\nours,0,#DIV/0!\n")
+    assert "Line 2" in refused(reply, "invalid_results")
+    assert lab.verdict()["progress"]["done"] == 0

@@ -93,7 +93,7 @@ def test_a_batch_with_the_wrong_number_of_results_is_a_crash(bench, body, cause)
         ("os.kill(os.getpid(), 9)", "killed by signal 9"),
         ("return None", "this one gave nothing"),
         ("return {'loss': 1}", "did not report score"),
-        ("return {'score': [1, 2]}", "not one number"),
+        ("return {'score': [1, 2]}", "is one number"),
         ("trial.log(2**60, loss=1); wait_for('ever')", "beyond 2**53"),
         ("open(__file__ + '.absent')", "directory: 'study_"),  # no path of this machine
     ],
@@ -141,7 +141,7 @@ def test_a_float32_on_the_threshold_is_judged_as_the_decimal_it_prints_as(bench)
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.floats(width=32, allow_nan=False, allow_subnormal=False))
 def test_every_float32_is_reported_as_a_decimal_that_gives_it_back(value):
-    reported = launcher._plain("score", np.float32(value))
+    reported = launcher._plain(np.float32(value))
     assert np.float32(reported) == np.float32(value)
     assert reported == float(str(np.float32(value)))
 
@@ -239,3 +239,17 @@ def test_jobs_at_the_same_time_are_pinned_to_different_cores(bench):
     bench.signal("go")
     assert (narrow.settled().metrics[0]["cap"], wide.settled().only["cap"]) == ("1", "2")
     assert bench.marks("cores")[2] == str(cores)
+
+
+def test_an_unregistered_value_that_cannot_be_a_metric_becomes_an_artefact(bench):
+    run = bench.run(
+        """
+        import numpy as np
+        def run(trial):
+            return {**trial.params, "score": 0.75, "curve": np.arange(3), "best": {"k": 2}}
+        """
+    )
+    assert run.metrics == [{"score": 0.75}]
+    (name,) = run.artefacts
+    extras = bench.lab.admin.get(f"runs/{run.id}/artefacts/{name}").json()
+    assert extras == {"curve": [0, 1, 2], "best": {"k": 2}}
