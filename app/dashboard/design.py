@@ -46,9 +46,9 @@ def roles(contract: Contract, grid: Grid, columns: Sequence[str] = ()) -> Roles:
 
 
 def uses_population_sd(contract: Contract) -> bool:
-    """Pages show the same standard deviation as the rules."""
+    """As the RESULT section does, unless the rules themselves use the other kind."""
     names = {node.id for node in _nodes(contract) if isinstance(node, ast.Name)}
-    return "pstdev" in names and "stdev" not in names
+    return "pstdev" in names or "stdev" not in names
 
 
 def leading_metric(contract: Contract, metrics: Sequence[str]) -> str | None:
