@@ -6,6 +6,7 @@ import typer
 
 from app.cli import admin, backup, daemons, demo, evidence, following, init, offline, runs, studies
 from app.cli.output import print_json, remark
+from app.collector import collect_less_often
 from app.core.errors import CallshotError
 
 COMMANDS = (
@@ -32,6 +33,7 @@ cli.add_typer(admin.token, name="token")
 
 
 def main() -> None:
+    collect_less_often()
     try:
         cli(prog_name="callshot")
     except CallshotError as error:
