@@ -67,6 +67,9 @@ class Host:
             "declared_watts": self.settings.host_watts,
         }
 
+    def is_short_of_disk(self) -> bool:
+        return shutil.disk_usage(self.folder).free < self.settings.min_free_disk
+
     def _reason_to_hold(self, load: float, free_memory: int, free_disk: int) -> str | None:
         settings = self.settings
         if free_disk < settings.min_free_disk:

@@ -5,6 +5,8 @@ import logging
 import math
 import shutil
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +39,7 @@ class Attempt:
     def run(self) -> End | None:
         """Returns how the attempt was cut short, or None if every trial finished."""
         try:
-            with self._workspace:
+            with self._workspace, self._blaming_a_full_disk():
                 self._run_trials(self._start())
         except Interruption as interruption:
             return self._end(interruption)
@@ -46,6 +48,16 @@ class Attempt:
                 log.exception("attempt failed", extra={"attempt": self._claim.attempt})
             return self._end(self._watch.unwanted() or Interruption("failed", str(error)))
         return None
+
+    @contextmanager
+    def _blaming_a_full_disk(self) -> Iterator[None]:
+        """A crash can make a trial count as missing, which the host's fault must never do."""
+        try:
+            yield
+        except Interruption as cause:
+            if cause.outcome == "crashed" and self._host.is_short_of_disk():
+                raise Interruption("failed", f"The worker's disk is full. {cause.detail}") from None
+            raise
 
     def _start(self) -> Launcher:
         claim, launcher = self._claim, self._workspace.launch()

@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import time
 
@@ -148,6 +149,19 @@ def test_a_full_disk_is_named_in_the_log_and_costs_no_result(callshot, tmp_path)
     resource.prlimit(callshot.service.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
     assert (run.settled().outcomes, run.artefacts) == (["finished"], ["job=1,seed=1/weights"])
     assert list((callshot.home / "artefacts" / "incoming").iterdir()) == []
+
+
+def test_a_crash_on_a_worker_s_full_disk_is_not_recorded_as_a_missing_trial(callshot, tmp_path):
+    nearly_all = shutil.disk_usage(tmp_path).free - 10**9
+    bench = Bench(callshot.serve(min_free_disk=nearly_all, max_attempts=1), tmp_path)
+    code = """
+        def run(trial):
+            os.posix_fallocate(os.open(trial.dir / "large", os.O_CREAT | os.O_RDWR), 0, 2 * 10**9)
+            raise OSError("cannot write")
+    """
+    run = bench.run(code, "on_crash: missing")
+    assert run.failure == "failed: The worker's disk is full. OSError: cannot write"
+    assert run.metrics == []
 
 
 def test_a_worker_that_cannot_work_says_why(site, callshot):
