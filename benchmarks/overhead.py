@@ -134,7 +134,7 @@ def artefact_memory():
         round_trip("small_file")
         before = {name: megabytes(pid, "VmRSS") for name, pid in pids.items()}
         size = round_trip("large_file")
-        extra = [f"{n} {megabytes(pid, 'VmHWM') - before[n]:.0f} MB" for n, pid in pids.items()]
+        extra = [f"{n} {megabytes(pid, 'VmHWM') - before[n]:z.0f} MB" for n, pid in pids.items()]
     print(f"{size / 2**30:g} GiB up and down, extra memory: {', '.join(extra)}")
 
 
