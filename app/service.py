@@ -46,9 +46,9 @@ def create_app(backend: Backend) -> FastAPI:
     app.add_middleware(BodyLimit)
     problems.install(app)
     monitoring.install(app)
-    site.install(app)
-    for resource in ROUTERS:
+    for resource in ROUTERS:  # before the pages, since routes are tried in order
         app.include_router(resource.router, prefix="/api/v1")
+    site.install(app)
 
     @app.get("/healthz", tags=["Service"])
     def health(backend: Stores) -> Response:

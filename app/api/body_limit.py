@@ -46,5 +46,5 @@ class BodyLimit:
 
 def _has_token(request: Request) -> bool:
     secret = request.headers.get("authorization", "").partition(" ")[2].strip()
-    with request.app.state.backend.database.read() as session:
+    with request.app.state.backend.database.glance() as session:
         return tokens.holder(session, sha256(secret)) is not None

@@ -33,7 +33,7 @@ _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto
 def _caller(backend: Stores, bearer: _Bearer) -> Caller:
     if bearer is None:
         return ANONYMOUS
-    with backend.database.read() as session:
+    with backend.database.glance() as session:
         return tokens.authenticate(session, bearer.credentials)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import bindparam, exists, func, select
 from sqlalchemy.orm import Session
 
 from app.core.protocol import Health, Limits
@@ -13,6 +13,19 @@ from app.services.backend import Backend
 from app.store.tables import Attempt, Job, Run, Study, Worker, now
 
 _JOB_WAITS = exists().where(Job.run_id == Run.id, Job.state == "waiting")
+_HAS_WAITING_JOB = select(_JOB_WAITS).select_from(Run).where(Run.id == bindparam("run"))
+_WAITING_RUNS = (
+    select(Run.id, Run.limits)
+    .join(Run.study)
+    .where(Run.state == "open", ~Run.external, _JOB_WAITS)
+    .order_by(Study.served_at.nulls_first(), Run.id)
+)
+_SEEN_SINCE = select(Worker).where(Worker.seen_at >= bindparam("since"))
+_HELD = (
+    select(Attempt.slots, Run.limits)
+    .join(Attempt.run)
+    .where(Attempt.worker_id == bindparam("worker"), Attempt.ended_at.is_(None))
+)
 
 
 @dataclass(frozen=True)
@@ -22,15 +35,11 @@ class Capacity:
 
 
 def live(backend: Backend, session: Session) -> list[Worker]:
-    return list(session.scalars(select(Worker).where(Worker.seen_at >= _silent_since(backend))))
+    return list(session.scalars(_SEEN_SINCE, {"since": _silent_since(backend)}))
 
 
 def free_capacity(session: Session, worker: Worker) -> Capacity:
-    held = session.execute(
-        select(Attempt.slots, Run.limits)
-        .join(Attempt.run)
-        .where(Attempt.worker_id == worker.id, Attempt.ended_at.is_(None))
-    ).all()
+    held = session.execute(_HELD, {"worker": worker.id}).all()
     taken = {slot for slots, _ in held for slot in slots}
     unpromised = worker.memory - sum(limits["memory"] or 0 for _, limits in held)
     return Capacity(
@@ -41,13 +50,7 @@ def free_capacity(session: Session, worker: Worker) -> Capacity:
 
 def waiting_runs(session: Session) -> list[tuple[int, Limits]]:
     """Runs with a job to give, the study that was served longest ago first."""
-    rows = session.execute(
-        select(Run.id, Run.limits)
-        .join(Run.study)
-        .where(Run.state == "open", ~Run.external, _JOB_WAITS)
-        .order_by(Study.served_at.nulls_first(), Run.id)
-    )
-    return [(run_id, Limits(**limits)) for run_id, limits in rows]
+    return [(run_id, Limits(**limits)) for run_id, limits in session.execute(_WAITING_RUNS)]
 
 
 def next_run(worker: Worker, free: Capacity, waiting: list[tuple[int, Limits]]) -> int | None:
@@ -74,7 +77,7 @@ def run_note(backend: Backend, session: Session, run: Run) -> str | None:
         return "The document has no contract, so this run takes only artefacts."
     if run.external:
         return "Waiting for uploads. Send them with `callshot upload`."
-    if not session.scalar(select(_JOB_WAITS).select_from(Run).where(Run.id == run.id)):
+    if not session.scalar(_HAS_WAITING_JOB, {"run": run.id}):
         return None
     limits = Limits(**run.limits)
     reasons = [(each.host, _obstacle(session, each, limits)) for each in live(backend, session)]

@@ -4,10 +4,11 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, Insert, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
@@ -31,15 +32,21 @@ class Database:
         if self.is_sqlite:
             self.engine = _sqlite_engine(url)
             self._reader = self.engine.execution_options(begin="BEGIN")
+            self._glancer = self.engine.execution_options(begin=None)
         else:
             self.engine = _postgresql_engine(url)
             self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")
+            self._glancer = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         # SQLite's waiting writers sleep and poll; a lock hands over at once.
         self._one_writer = threading.Lock() if self.is_sqlite else nullcontext()
 
     def read(self) -> Session:
         """A session that sees one snapshot, and never waits for a writer."""
         return Session(self._reader, autoflush=False)
+
+    def glance(self) -> Session:
+        """A session for one query, which needs no transaction around it."""
+        return Session(self._glancer, autoflush=False)
 
     @contextmanager
     def write(self) -> Iterator[Session]:
@@ -55,8 +62,13 @@ class Database:
 def insert_new(session: Session, table: type[Table], rows: list[dict[str, Any]]) -> None:
     """Inserts the rows that are not there yet."""
     connection = session.connection()
-    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
-    connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
+    connection.execute(_inserting_new(connection.dialect.name, table), rows)
+
+
+@cache
+def _inserting_new(dialect: str, table: type[Table]) -> Insert:
+    statement = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    return statement.on_conflict_do_nothing()
 
 
 def _url_of(settings: Settings) -> URL:
@@ -96,9 +108,8 @@ def _sqlite_engine(url: URL) -> Engine:
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         # A reader that later tries to write fails at once with "database is locked".
-        connection.exec_driver_sql(
-            connection.get_execution_options().get("begin", "BEGIN IMMEDIATE")
-        )
+        if statement := connection.get_execution_options().get("begin", "BEGIN IMMEDIATE"):
+            connection.exec_driver_sql(statement)
 
     return engine
 
