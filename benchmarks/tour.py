@@ -11,7 +11,7 @@ from typing import NamedTuple
 import orjson
 
 from app.core.table import write_csv
-from benchmarks.measuring import QUEUED, contract, curve, results, seconds
+from benchmarks.measuring import QUEUED, contract, curl_seconds, curve, results, seconds
 from tests.harness import Job, ok
 
 
@@ -47,6 +47,7 @@ class Tour:
         self.read_results()
         self.work()
         self.take_evidence()
+        self.back_up()
         self.restart()
         return self.costs
 
@@ -109,7 +110,9 @@ class Tour:
                 self.send(route, {"name": f"small/{number}"}, content=os.urandom(1000))
         self.names["name"] = "weights"
         self.route(route, note="the large one", content=os.urandom(self.size.artefact_bytes))
-        self.read("/runs/{run_id}/artefacts", "/runs/{run_id}/artefacts/{name}")
+        self.read("/runs/{run_id}/artefacts")
+        with self.timing("GET /runs/{run_id}/artefacts/{name}", "by `curl`"):
+            curl_seconds(self.lab, "runs/{run_id}/artefacts/{name}".format(**self.names))
 
     def read_results(self):
         trials = "/runs/{run_id}/trials"
@@ -157,6 +160,11 @@ class Tour:
         for command in ("result uploaded", "export uploaded", "verify uploaded.zip", "audit"):
             self.command(command)
 
+    def back_up(self):
+        self.command("backup ../backup")
+        home = self.callshot.home.with_name("restored")
+        self.command("restore ../backup", note="into SQLite", home=home, database_url="")
+
     def restart(self):
         self.callshot.service.kill_group()
         self.command("migrate")
@@ -183,9 +191,9 @@ class Tour:
                 median = statistics.median(seconds(self.send, route) for _ in range(3))
             self.costs[route, note] = self.costs[route, note]._replace(seconds=median)
 
-    def command(self, words, note=""):
+    def command(self, words, note="", **settings):
         start, peak = time.perf_counter(), 0
-        process = self.callshot.start(*words.split())
+        process = self.callshot.start(*words.split(), **settings)
         while process.poll() is None:
             with suppress(OSError, TypeError):  # it has just ended
                 peak = _peak_bytes(process.pid)
