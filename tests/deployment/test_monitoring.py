@@ -53,6 +53,7 @@ def test_strangers_cannot_add_series(lab):
 
 def test_requests_are_counted_over_all_api_processes_dead_ones_too(callshot, redis):
     lab = callshot.serve("--processes", 2, broker_url=redis.url)
+    lab.http.headers["Connection"] = "close"  # a kept connection would die with its process
 
     def counted_after_three_more():
         for _ in range(3):
