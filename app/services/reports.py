@@ -1,7 +1,6 @@
 """Taking in a worker's report on its attempt, and serving it the source."""
 
-from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from collections.abc import Iterator
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -36,10 +35,8 @@ def receive(backend: Backend, run_id: int, lease: str, report: Report) -> Order:
         live = [(curve.position, curve) for curve in report.curves if curve.position in unfinished]
         curves.store(session, run, attempt, live)
         new = {r.position: _checked(run, r) for r in report.results if r.position in unfinished}
-        crash = _text_for_a_number(run, new.values())
-        if sound := list(
-            takewhile(lambda r: not crash or r.position != crash.position, new.values())
-        ):
+        sound, crash = _until_text_for_a_number(run, list(new.values()))
+        if sound:
             results.record(session, run, sound, attempt.host, attempt)
             attempts.finish_trials(attempt.job, {result.position for result in sound})
         if not attempt.job.positions:
@@ -85,14 +82,19 @@ def _store_environment(session: Session, attempt: Attempt, environment: dict[str
     attempt.environment = sha256(body)
 
 
-def _text_for_a_number(run: Run, new: Iterable[results.NewResult]) -> End | None:
-    """Stored, such a result would leave the verdict undefined for good. A crash can be mended."""
-    for result in new if run.kind != "pilot" else ():
+def _until_text_for_a_number(
+    run: Run, new: list[results.NewResult]
+) -> tuple[list[results.NewResult], End | None]:
+    """The results before the first with text where the rules need a number, and that one's crash.
+
+    Stored, it would leave the verdict undefined for good. A crash can be mended.
+    """
+    for index, result in enumerate(new if run.kind != "pilot" else ()):
         for name, value in result.metrics.items():
             if is_word(value) and plans.needs_number(run.version, name):
                 detail = f"{name} is the text {value!r:.80}, but the rules need a number."
-                return End(outcome="crashed", detail=detail, position=result.position)
-    return None
+                return new[:index], End(outcome="crashed", detail=detail, position=result.position)
+    return new, None
 
 
 def _checked(run: Run, result: TrialResult) -> results.NewResult:
