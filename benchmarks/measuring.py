@@ -2,7 +2,6 @@
 
 import os
 import random
-import statistics
 import subprocess
 import time
 from contextlib import closing, contextmanager
@@ -59,11 +58,6 @@ def seconds(action, *arguments):
     start = time.perf_counter()
     action(*arguments)
     return time.perf_counter() - start
-
-
-def median_seconds(action, inputs):
-    """Each input is made before its clock starts."""
-    return statistics.median(seconds(action, each) for each in inputs)
 
 
 def resident_bytes(pid):
